@@ -1,0 +1,1 @@
+"""Rows of data: blocks hold some, sources sum functions over them."""

@@ -1,0 +1,120 @@
+"""A block holds some rows of the design and offers solvers a few verbs."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from gramian.arrays import Array, Floats, Indices
+from gramian.data import walks
+from gramian.losses import Loss
+
+
+class Block(ABC):
+    """Rows of the design matrix [constant, X - shift].
+
+    Column 0 belongs to the intercept: ones, or zeros in a model without one. The shift is a
+    typical value of each column. It changes only the intercept, and keeps sums from cancelling
+    when a column's mean dwarfs its spread.
+
+    A storage need only supply `entries` and ways to select; it may override the arithmetic.
+    """
+
+    n_rows: int
+    width: int
+    shift: Floats
+    constant: float
+    #: The mean number of values stored for a row.
+    row_size: float
+
+    @abstractmethod
+    def entries(self) -> Any:
+        """The view through which kernels read the rows of X - shift."""
+
+    @abstractmethod
+    def rows(self, selection: slice | Indices) -> Self:
+        """Some of the rows. A slice shares this block's memory."""
+
+    @abstractmethod
+    def take(self, columns: Indices) -> Self:
+        """Some of the columns, in ascending order and starting with column 0."""
+
+    @abstractmethod
+    def centred(self) -> Self:
+        """This block, which has no shift yet, with one chosen from its values."""
+
+    @abstractmethod
+    def unshifted(self, constant: float) -> Self:
+        """The values as they were given, beside this constant."""
+
+    @property
+    def pass_cost(self) -> float:
+        """Rough nanoseconds per row for a gradient. Costs size the blocks and choose solvers."""
+        return 10 + 1.5 * self.row_size
+
+    @property
+    def gram_cost(self) -> float:
+        """Rough nanoseconds per row for a Gram matrix."""
+        return 10 + 0.5 * self.row_size * (self.row_size + 4)
+
+    def matvec(self, coef: Floats) -> Floats:
+        """design @ coef, for a vector or a matrix."""
+        out = np.empty((self.n_rows, *coef.shape[1:]))
+        out[:] = self.constant * coef[0]
+        walks.matvec(self.entries(), np.ascontiguousarray(coef[1:]), out)
+        return out
+
+    def rmatvec(self, vector: Floats) -> Floats:
+        """design.T @ vector, for a vector or a matrix."""
+        out = np.zeros((self.width, *vector.shape[1:]))
+        out[0] = self.constant * vector.sum(axis=0)
+        walks.rmatvec(self.entries(), np.ascontiguousarray(vector), out[1:])
+        return out
+
+    def squares(self, weights: Floats) -> Floats:
+        """(design**2).T @ weights, for a vector or a matrix."""
+        matrix = np.ascontiguousarray(weights).reshape(self.n_rows, -1)
+        out = np.zeros((self.width, matrix.shape[1]))
+        out[0] = self.constant * matrix.sum(axis=0)
+        walks.squares(self.entries(), matrix, out[1:])
+        return out.reshape(self.width, *weights.shape[1:])
+
+    def gram(self, weights: Floats, beside: Floats | None = None) -> Floats:
+        """A.T @ diag(weights) @ A, where A is the design followed by the columns `beside`."""
+        beside = np.empty((self.n_rows, 0)) if beside is None else beside
+        return walks.gram(self.entries(), self.constant, self.width, weights, beside)
+
+    def gradient(
+        self, loss: Loss, coef: Floats, y: Floats, weights: Floats, offset: Floats | None
+    ) -> tuple[float, Floats]:
+        """The weighted total loss at `coef` and its gradient."""
+        if coef.ndim > 1:
+            return self._gradient_in_two_steps(loss, coef, y, weights, offset)
+        offset = np.zeros(self.n_rows) if offset is None else offset
+        return loss.specialise(walks.gradient)(
+            self.entries(), self.constant, loss.fields, coef, y, weights, offset
+        )
+
+    def _gradient_in_two_steps(
+        self, loss: Loss, coef: Floats, y: Floats, weights: Floats, offset: Floats | None
+    ) -> tuple[float, Floats]:
+        eta = self.matvec(coef) if offset is None else self.matvec(coef) + offset
+        total, slopes, _ = loss.evaluate(y, eta, weights)
+        return total, self.rmatvec(slopes)
+
+    def to_array(self) -> Floats:
+        """The design as a new dense matrix."""
+        out = np.zeros((self.n_rows, self.width))
+        out[:, 0] = self.constant
+        walks.scatter(self.entries(), out)
+        return out
+
+    def by_column(self) -> tuple[Array, Array, Floats]:
+        """The design's non-zero values as compressed columns: starts, rows and values."""
+        return walks.transpose(self.entries(), self.constant, self.n_rows, self.width)
+
+    def transposed(self) -> "Block":
+        """The design's transpose, after a column of zeros."""
+        from gramian.data.sparse import Sparse
+
+        return Sparse(self.by_column(), np.zeros(self.n_rows), 0.0)

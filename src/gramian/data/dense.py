@@ -1,0 +1,166 @@
+"""A block over a NumPy matrix of any layout and numeric type. The matrix is never copied whole."""
+
+from typing import Self
+
+import numpy as np
+
+from gramian.arrays import Array, Floats, Indices
+from gramian.data import tiles
+from gramian.data.block import Block
+from gramian.data.entries import DenseEntries
+from gramian.losses import Loss
+from gramian.runtime.compiler import kernel
+from gramian.runtime.instructions import TILE_HEIGHT, TILE_WIDTH
+
+_COMPILED_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
+_PROBES = 15
+# Products with fewer multiplications are not worth compiling a kernel for.
+_FEW = 200_000
+# Products may apply the shift afterwards while that loses at most four digits.
+_FAR = 1e4
+
+
+class Dense(Block):
+    def __init__(
+        self, values: Array, shift: Floats | None = None, constant: float = 1.0, far: bool = False
+    ) -> None:
+        self.values = values
+        self.n_rows, self.row_size = values.shape
+        self.width = values.shape[1] + 1
+        self.shift = np.zeros(values.shape[1]) if shift is None else shift
+        self.constant = constant
+        #: Whether some column lies so far from zero that it must be shifted before any product.
+        self.far = far
+
+    def entries(self) -> DenseEntries:
+        return DenseEntries(np.ascontiguousarray(self._floats()), self.shift)
+
+    def rows(self, selection: slice | Indices) -> Self:
+        return type(self)(self.values[selection], self.shift, self.constant, self.far)
+
+    def take(self, columns: Indices) -> Self:
+        chosen = columns[1:] - 1
+        by_row = self.values.flags.c_contiguous
+        values = self.values.take(chosen, axis=1) if by_row else self.values[:, chosen]
+        return type(self)(values, self.shift[chosen], self.constant, self.far)
+
+    def centred(self) -> Self:
+        step = max(1, self.n_rows // _PROBES)
+        probes = np.array(self.values[step // 2 :: step][:_PROBES], np.float64, order="C")
+        shift, far = _medians(probes)
+        return type(self)(self.values, shift, 1.0, far)
+
+    def unshifted(self, constant: float) -> Self:
+        return type(self)(self.values, None, constant)
+
+    @property
+    def pass_cost(self) -> float:
+        return 8 + 0.3 * self.row_size
+
+    @property
+    def gram_cost(self) -> float:
+        return 5 + self.row_size * (0.3 + self.row_size / 110)
+
+    def matvec(self, coef: Floats) -> Floats:
+        values, shift = self._for_blas()
+        with np.errstate(invalid="ignore", over="ignore"):
+            out = matmul(values, coef[1:])
+            out += self.constant * coef[0] - shift @ coef[1:]
+        return out
+
+    def rmatvec(self, vector: Floats) -> Floats:
+        values, shift = self._for_blas()
+        out = np.empty((self.width, *vector.shape[1:]))
+        with np.errstate(invalid="ignore", over="ignore"):
+            total = np.ones(self.n_rows) @ vector
+            out[0] = self.constant * total
+            out[1:] = (_transposed_matmul(vector, values) - np.multiply.outer(total, shift)).T
+        return out
+
+    def squares(self, weights: Floats) -> Floats:
+        if weights.ndim == 1 and self.values.flags.c_contiguous:
+            return super().squares(weights)
+        design = self.to_array()
+        with np.errstate(invalid="ignore", over="ignore"):
+            return np.square(design, out=design).T @ weights
+
+    def gram(self, weights: Floats, beside: Floats | None = None) -> Floats:
+        beside = np.empty((self.n_rows, 0)) if beside is None else beside
+        return tiles.gram(self._floats(), self.shift, self.constant, weights, beside)
+
+    def gradient(
+        self, loss: Loss, coef: Floats, y: Floats, weights: Floats, offset: Floats | None
+    ) -> tuple[float, Floats]:
+        if self.values.flags.c_contiguous:
+            return super().gradient(loss, coef, y, weights, offset)
+        return self._gradient_in_two_steps(loss, coef, y, weights, offset)
+
+    def to_array(self) -> Floats:
+        out = np.empty((self.n_rows, self.width), order="C" if self._by_row() else "F")
+        out[:, 0] = self.constant
+        with np.errstate(invalid="ignore"):
+            np.subtract(self.values, self.shift, out=out[:, 1:])
+        return out
+
+    def transposed(self) -> Block:
+        return Dense(self.to_array().T, None, 0.0)
+
+    def _by_row(self) -> bool:
+        return abs(self.values.strides[1]) <= abs(self.values.strides[0])
+
+    def _floats(self) -> Array:
+        values = self.values
+        return values if values.dtype in _COMPILED_TYPES else values.astype(np.float64)
+
+    def _for_blas(self) -> tuple[Floats, Floats]:
+        """A float64 matrix, and the shift that is still to be applied to it."""
+        values = self.values
+        if self.far or 8 not in values.strides:
+            return self.to_array()[:, 1:], np.zeros_like(self.shift)
+        return values.astype(np.float64, copy=False), self.shift
+
+
+def matmul(values: Floats, coef: Floats) -> Floats:
+    """values @ coef."""
+    if coef.ndim == 1 or not values.flags.c_contiguous or values.size * coef.shape[1] < _FEW:
+        return values @ coef
+    right = _padded(coef, TILE_WIDTH)
+    out = np.zeros((len(values), right.shape[1]))
+    tiles.add_product(values.T, right, out, 256)
+    return np.ascontiguousarray(out[:, : coef.shape[1]])
+
+
+def _transposed_matmul(vector: Floats, values: Floats) -> Floats:
+    """vector.T @ values."""
+    if vector.ndim == 1 or not values.flags.c_contiguous or values.size * vector.shape[1] < _FEW:
+        return vector.T @ values
+    left = _padded(vector, TILE_HEIGHT)
+    out = np.zeros((left.shape[1], values.shape[1]))
+    tiles.add_product(left, values, out, 16 if values.shape[1] > 1000 else 64)
+    return out[: vector.shape[1]]
+
+
+def _padded(matrix: Floats, multiple: int) -> Floats:
+    count = matrix.shape[1]
+    padded = np.zeros((len(matrix), count + -count % multiple))
+    padded[:, :count] = matrix
+    return padded
+
+
+@kernel
+def _medians(probes: Floats) -> tuple[Floats, bool]:
+    """Each column's median, and whether any dwarfs its column's range. Sorts `probes`.
+
+    A median ignores outliers, and is one of the values, so a constant column shifts to exactly 0.
+    """
+    count, d = probes.shape
+    for top in range(1, count):
+        for i in range(top, 0, -1):
+            for j in range(d):
+                low, high = probes[i - 1, j], probes[i, j]
+                probes[i - 1, j], probes[i, j] = min(low, high), max(low, high)
+    medians, far = np.empty(d), False
+    for j in range(d):
+        medians[j] = probes[count // 2, j]
+        far |= 0 < _FAR * (probes[count - 1, j] - probes[0, j]) < abs(medians[j])
+    return medians, far

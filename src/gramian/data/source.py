@@ -1,0 +1,215 @@
+"""A source sums a function over blocks of rows. Solvers reach the data only through it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from gramian.arrays import Array, Floats, Indices
+from gramian.data.block import Block
+from gramian.runtime.threads import fold
+
+Statistic = TypeVar("Statistic")
+
+# A block takes about this many nanoseconds: long against the cost of a call, short enough to
+# share out evenly and to keep temporary arrays small.
+_BLOCK_TIME = 400_000
+_MERGE_TIME = 8
+
+
+class Rows(NamedTuple):
+    """A block with its targets, weights and offsets."""
+
+    X: Block
+    y: Floats
+    weights: Floats
+    offset: Floats | None
+
+    def eta(self, coef: Floats) -> Floats:
+        return self.X.matvec(coef) if self.offset is None else self.X.matvec(coef) + self.offset
+
+    def etas(self, coefs: Floats, shape: tuple[int, ...]) -> list[Floats]:
+        """The linear predictors, each of this shape, of several fits that lie side by side."""
+        products = self.X.matvec(coefs).reshape(len(self.y), -1, *shape)
+        etas = products.swapaxes(0, 1).copy()
+        return list(etas if self.offset is None else etas + self.offset)
+
+    def shifted_targets(self, shift: Floats) -> Floats:
+        """What least squares must explain, with a column for each target."""
+        targets = (self.y if self.offset is None else self.y - self.offset) - shift
+        return targets.reshape(len(targets), -1)
+
+
+class Source(ABC):
+    """All the rows of one fit. Their weights are positive."""
+
+    #: A block that stands for all of them: it has their width, shift, constant and costs.
+    X: Block
+    n_rows: int
+    total_weight: float
+    #: A typical row of y - offset, which plays the part of the shift for least squares.
+    target_shift: Any
+    #: Statistics already summed, by name.
+    known: dict[str, Any]
+    #: Values read so far, in a list that this source shares with those derived from it.
+    reads: list[float]
+
+    @abstractmethod
+    def sum(
+        self, function: Callable[[Rows], Statistic], cost: float | None = None, size: int = 0
+    ) -> Statistic:
+        """Merge `function(rows)` over all blocks, in a fixed order.
+
+        It takes about `cost` nanoseconds a row and returns about `size` numbers; by default,
+        those of a gradient.
+        """
+
+    @abstractmethod
+    def take(self, columns: Indices) -> Self:
+        """The source restricted to some columns, as in `Block.take`."""
+
+    @abstractmethod
+    def sample(self, count: int) -> "InMemory":
+        """`count` rows spread over all the data, the same ones each time."""
+
+    @abstractmethod
+    def in_memory(self) -> "InMemory":
+        """This source for a solver that keeps something for each row."""
+
+    @property
+    def width(self) -> int:
+        return self.X.width
+
+    @property
+    def size(self) -> float:
+        """The number of values in the design."""
+        return self.n_rows * (self.X.row_size + 1)
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the design as a full matrix would be about the size it has now, or small."""
+        return self.width * self.n_rows <= max(4 * self.size, 1e6)
+
+    def collect(self, function: Callable[[Rows], Array], cost: float | None = None) -> Array:
+        """`function(rows)`, which has a value for each row, joined over all blocks."""
+        parts = self.sum(partial(_listed, function), cost, 1)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def centre(self, coef: Floats) -> Floats:
+        """Coefficients for the given columns, restated for the shifted ones."""
+        centred = coef.copy()
+        centred[0] = self.X.constant * coef[0] + self.X.shift @ coef[1:]
+        return centred
+
+    def uncentre(self, centred: Floats) -> Floats:
+        """The inverse of `centre`."""
+        coef = centred.copy()
+        coef[0] = self.X.constant * centred[0] - self.X.shift @ centred[1:]
+        return coef
+
+
+def _listed(function: Callable[[Rows], Array], rows: Rows) -> list[Array]:
+    return [function(rows)]
+
+
+class InMemory(Source):
+    """Rows of arrays, summed by threads. `index` selects some of them without a copy."""
+
+    def __init__(
+        self,
+        X: Block,
+        y: Array,
+        weights: Array | None = None,
+        offset: Array | None = None,
+        index: Indices | None = None,
+        reads: list[float] | None = None,
+    ) -> None:
+        self.X, self.y, self.weights, self.offset, self.index = X, y, weights, offset, index
+        self.n_rows = X.n_rows if index is None else len(index)
+        self.total_weight = float(self.n_rows)
+        if weights is not None:
+            self.total_weight = float((weights if index is None else weights[index]).sum())
+        middle = self.n_rows // 2 if index is None else index[self.n_rows // 2]
+        self.target_shift = X.constant * (y[middle] - (0.0 if offset is None else offset[middle]))
+        self.known = {}
+        self.reads = [0.0] if reads is None else reads
+        self._whole: Rows | None = None
+
+    def sum(
+        self, function: Callable[[Rows], Statistic], cost: float | None = None, size: int = 0
+    ) -> Statistic:
+        self.reads[0] += self.size
+        work = self.n_rows * (cost or self.X.pass_cost)
+        count = min(int(work / max(_BLOCK_TIME, _MERGE_TIME * (size or self.width))), self.n_rows)
+        if count < 2:
+            return function(self.whole)
+        count -= count % 2
+        edges = [self.n_rows * k // count for k in range(count + 1)]
+        return fold(lambda span: function(self._rows(slice(*span))), list(pairwise(edges)))
+
+    @property
+    def whole(self) -> Rows:
+        """All rows as one block."""
+        if self._whole is None:
+            self._whole = self._rows(None)
+        return self._whole
+
+    def take(self, columns: Indices) -> Self:
+        if len(columns) == self.width:
+            return self
+        part = self._derive(self.X.take(columns), self.index)
+        if "gram" in self.known:
+            kept = np.append(columns, np.arange(self.width, len(self.known["gram"])))
+            part.known["gram"] = self.known["gram"][np.ix_(kept, kept)]
+        return part
+
+    def select(self, rows: Indices) -> Self:
+        """Some of this source's rows, without a copy."""
+        return self._derive(self.X, rows if self.index is None else self.index[rows])
+
+    def _derive(self, X: Block, index: Indices | None) -> Self:
+        derived = type(self)(X, self.y, self.weights, self.offset, index, self.reads)
+        derived.target_shift = self.target_shift
+        return derived
+
+    def beside(self, y: Array, weights: Array | None = None) -> "InMemory":
+        """The same design with other values for its rows, for use in `sum`."""
+        return InMemory(self.in_memory().X, y, weights, reads=self.reads)
+
+    def rmatvec(self, vector: Floats) -> Floats:
+        """design.T @ vector."""
+        columns = vector[0].size
+        cost = self.X.pass_cost * (1 + columns / 8)
+        return self.beside(vector).sum(lambda rows: rows.X.rmatvec(rows.y), cost, self.width * columns)
+
+    def sample(self, count: int) -> "InMemory":
+        # One row at random from each stretch: rows may be sorted, or repeat with a period.
+        edges = np.arange(count + 1) * self.n_rows // count
+        jitter = np.random.default_rng(0).random(count)
+        return self.select(edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)).in_memory()
+
+    def in_memory(self) -> "InMemory":
+        if self.index is None:
+            return self
+        data = InMemory(*self.whole, reads=self.reads)
+        data.target_shift, data.known = self.target_shift, self.known
+        return data
+
+    def _rows(self, span: slice | None) -> Rows:
+        chosen: Any = span if self.index is None else self.index[span or slice(None)]
+        X = self.X if chosen is None else self.X.rows(chosen)
+        return Rows(
+            X,
+            _part(self.y, chosen),
+            np.ones(X.n_rows) if self.weights is None else _part(self.weights, chosen),
+            None if self.offset is None else _part(self.offset, chosen),
+        )
+
+
+def _part(values: Array, chosen: Any) -> Floats:
+    """Contiguous, writable float64: any other kind of array would compile kernels again."""
+    part = values if chosen is None else values[chosen]
+    return part if part.dtype == np.float64 and part.flags.carray else part.astype(np.float64, "C")

@@ -1,0 +1,96 @@
+"""Sums over a source that several solvers need."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.arrays import Floats
+from gramian.data.source import InMemory, Rows, Source
+from gramian.errors import NonFiniteError
+
+
+def require_finite(sums: Floats) -> None:
+    if not np.isfinite(sums).all():
+        raise NonFiniteError
+
+
+def gram(data: Source) -> Floats:
+    """The weighted Gram matrix of the design beside the shifted targets, less their offset."""
+    if "gram" not in data.known:
+        matrix = data.sum(partial(_gram, data.target_shift), data.X.gram_cost, data.width**2)
+        # Any NaN or overflow reaches the diagonal.
+        if not math.isfinite(sum(matrix.diagonal().tolist())):
+            raise NonFiniteError
+        data.known["gram"] = matrix
+    return data.known["gram"]
+
+
+def _gram(target_shift: Floats, rows: Rows) -> Floats:
+    return rows.X.gram(rows.weights, rows.shifted_targets(target_shift))
+
+
+@dataclass
+class _Triangle:
+    upper: Floats
+
+    def __iadd__(self, other: "_Triangle") -> "_Triangle":
+        return _Triangle(triangle(np.vstack([self.upper, other.upper])))
+
+
+def triangle(matrix: Floats) -> Floats:
+    """The R of a QR decomposition."""
+    return np.linalg.qr(matrix, mode="r")
+
+
+def r_factor(data: Source, weigh: Callable[[Rows], Floats] | None = None) -> Floats:
+    """R with R.T @ R the design's weighted Gram matrix, found without squaring its condition."""
+    width = data.width
+    upper = data.sum(partial(_r_factor, weigh), 50 + width**2 / 10, width**3 // 10).upper
+    require_finite(upper)
+    return upper
+
+
+def _r_factor(weigh: Callable[[Rows], Floats] | None, rows: Rows) -> _Triangle:
+    design = rows.X.to_array()
+    require_finite(design)
+    design *= np.sqrt(rows.weights if weigh is None else weigh(rows))[:, None]
+    return _Triangle(triangle(design))
+
+
+class Moments(NamedTuple):
+    """Each column's weighted mean, and its weighted sum of squares about that mean."""
+
+    total: Floats
+    means: Floats
+    squares: Floats
+
+    @classmethod
+    def from_sums(cls, sums: Floats, squares: Floats) -> "Moments":
+        """From design.T @ weights and (design**2).T @ weights. Without an intercept, means are 0."""
+        require_finite(squares)
+        total = squares[0]
+        means = sums / np.where(total > 0, total, np.inf)
+        means[0] = 0
+        centred = squares - means * sums
+        return cls(total, means, np.where(centred > 1e-13 * squares, centred, 0.0))
+
+
+def column_sums(rows: Rows) -> tuple[Floats, Floats]:
+    return rows.X.rmatvec(rows.weights), rows.X.squares(rows.weights)
+
+
+def spread(data: Source) -> Floats:
+    """Each column's weighted standard deviation (divisor n), or 1 where it is constant."""
+    if not data.X.constant:
+        rows = data.in_memory()
+        return spread(InMemory(rows.X.centred(), rows.y, rows.weights, reads=data.reads))
+    if "gram" in data.known:
+        matrix = data.known["gram"][: data.width, : data.width]
+        moments = Moments.from_sums(matrix[0], matrix.diagonal())
+    else:
+        moments = Moments.from_sums(*data.sum(column_sums))
+    return np.where(moments.squares > 0, np.sqrt(moments.squares / data.total_weight), 1.0)

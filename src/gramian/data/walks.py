@@ -1,0 +1,134 @@
+"""The verbs of a block, written once for any view of its entries."""
+
+from typing import Any
+
+import numpy as np
+
+from gramian.arrays import Array, Floats
+from gramian.data.entries import add_row, row_dot
+from gramian.losses.base import evaluate_rows
+from gramian.runtime.compiler import kernel
+
+_TILE = 32
+
+
+@kernel
+def matvec(entries: Any, coef: Floats, out: Floats) -> None:
+    """out += X @ coef."""
+    for i in range(len(out)):
+        if coef.ndim == 1:
+            out[i] += row_dot(entries, i, coef)
+        else:
+            for position in entries.span(i):
+                j, value = entries.entry(i, position)
+                for k in range(coef.shape[1]):
+                    out[i, k] += value * coef[j, k]
+
+
+@kernel
+def rmatvec(entries: Any, vector: Floats, out: Floats) -> None:
+    """out += X.T @ vector."""
+    for i in range(len(vector)):
+        if vector.ndim == 1:
+            add_row(entries, i, vector[i], out)
+        else:
+            for position in entries.span(i):
+                j, value = entries.entry(i, position)
+                for k in range(vector.shape[1]):
+                    out[j, k] += value * vector[i, k]
+
+
+@kernel
+def squares(entries: Any, weights: Floats, out: Floats) -> None:
+    """out += (X**2).T @ weights."""
+    flat, stride = out.reshape(-1), np.uintp(weights.shape[1])
+    for i in range(len(weights)):
+        for k in range(stride):
+            weight = weights[i, k]
+            for position in entries.span(i):
+                j, value = entries.entry(i, position)
+                flat[j * stride + k] += weight * value * value
+
+
+@kernel
+def gradient(
+    entries: Any,
+    constant: float,
+    loss: Any,
+    coef: Floats,
+    y: Floats,
+    weights: Floats,
+    offset: Floats,
+) -> tuple[float, Floats]:
+    """matvec, loss and rmatvec a tile of rows at a time, so that X leaves memory only once."""
+    total, out = 0.0, np.zeros(len(coef))
+    eta, slopes, curvatures = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
+    column_coef, column_out = coef[1:], out[1:]
+    for start in range(0, len(y), _TILE):
+        stop = min(start + _TILE, len(y))
+        for i in range(start, stop):
+            eta[i - start] = row_dot(entries, i, column_coef) + constant * coef[0] + offset[i]
+        total += evaluate_rows(loss, y[start:stop], eta, weights[start:stop], slopes, curvatures)
+        for i in range(start, stop):
+            entries.prefetch(i + _TILE)
+            add_row(entries, i, slopes[i - start], column_out)
+            out[0] += constant * slopes[i - start]
+    return total, out
+
+
+@kernel
+def gram(entries: Any, constant: float, width: int, weights: Floats, beside: Floats) -> Floats:
+    """The weighted Gram matrix of [constant, X, beside], from each row's pairs of entries."""
+    size = width + beside.shape[1]
+    out = np.zeros((size, size))
+    columns, values = np.zeros(size, np.uintp), np.full(size, constant)
+    for i in range(len(weights)):
+        count = 1
+        for position in entries.span(i):
+            j, values[count] = entries.entry(i, position)
+            columns[count] = j + np.uintp(1)
+            count += values[count] != 0
+        for k in range(beside.shape[1]):
+            columns[count], values[count] = width + k, beside[i, k]
+            count += 1
+        for first in range(count):
+            weighted = weights[i] * values[first]
+            for second in range(np.uintp(first), np.uintp(count)):
+                out[columns[first], columns[second]] += weighted * values[second]
+    # Entries need not be sorted, so either half may hold a pair.
+    for top in range(0, size, _TILE):
+        for b in range(top, size):
+            for a in range(top, min(top + _TILE, b)):
+                out[a, b] = out[b, a] = out[a, b] + out[b, a]
+    return out
+
+
+@kernel
+def scatter(entries: Any, out: Floats) -> None:
+    """out[:, 1:] += X."""
+    for i in range(len(out)):
+        add_row(entries, i, 1.0, out[i, 1:])
+
+
+@kernel
+def transpose(entries: Any, constant: float, n_rows: int, width: int) -> tuple[Array, Array, Floats]:
+    """[constant, X] as compressed columns, by a counting sort."""
+    cursor = np.zeros(width + 1, np.uintp)
+    cursor[1] = n_rows
+    for i in range(n_rows):
+        for position in entries.span(i):
+            j, value = entries.entry(i, position)
+            cursor[j + np.uintp(2)] += np.uintp(value != 0)
+    for column in range(width):
+        cursor[column + 1] += cursor[column]
+    starts = cursor.copy()
+    rows, values = np.empty(cursor[width], np.uint32), np.empty(cursor[width])
+    for i in range(n_rows):
+        rows[i], values[i] = i, constant
+        for position in entries.span(i):
+            j, value = entries.entry(i, position)
+            if value != 0:
+                slot = cursor[j + np.uintp(1)]
+                rows[slot], values[slot] = i, value
+                cursor[j + np.uintp(1)] = slot + np.uintp(1)
+    return starts, rows, values

@@ -1,0 +1,27 @@
+"""The warnings a fit can give. Bad input raises ValueError or TypeError."""
+
+import inspect
+
+
+class ConvergenceWarning(UserWarning):
+    """The solver stopped before it could certify the optimum."""
+
+
+class SeparationWarning(ConvergenceWarning):
+    """No finite optimum exists: some coefficients grow without limit."""
+
+
+class RankWarning(UserWarning):
+    """Columns depend on each other, so the fit is the optimum of minimum norm."""
+
+
+class NonFiniteError(ValueError):
+    """A sum over the data is not finite. The interface that holds the data finds the cause."""
+
+
+def caller_depth() -> int:
+    """The `stacklevel` that points a warning at the first line outside this package."""
+    frame, depth = inspect.currentframe(), 0
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("gramian."):
+        frame, depth = frame.f_back, depth + 1
+    return depth

@@ -1,0 +1,170 @@
+"""LinearRegression, Ridge, Lasso and ElasticNet."""
+
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import linalg, sparse
+from sklearn.base import MultiOutputMixin
+
+from gramian import parameters
+from gramian.arrays import Array, Floats
+from gramian.data import inputs
+from gramian.data.block import Block
+from gramian.estimators.base import Regressor
+from gramian.estimators.options import Iterative, estimator
+from gramian.selection import paths
+from gramian.solvers import Settings, Solution
+from gramian.solvers.targets import one_target, side_by_side
+
+
+class SquaredLoss(MultiOutputMixin, Regressor):
+    """Least squares, with one column of y for each target."""
+
+    def _read_target(self, y: Any, weights: Array | None, n_rows: int) -> tuple[Array, Array | None]:
+        return inputs.per_row("y", y, n_rows, None), weights
+
+    def _store(self, solution: Solution) -> None:
+        super()._store(solution)
+        if not self.fit_intercept:
+            self.intercept_ = 0.0
+
+
+class PenalisedSquares(SquaredLoss):
+    def _store(self, solution: Solution) -> None:
+        super()._store(solution)
+        if self.coef_.shape[:-1] == (1,):
+            self.coef_ = self.coef_[0]
+
+
+@estimator
+class LinearRegression(SquaredLoss, Iterative):
+    """Least squares: minimises Σᵢ weightᵢ·(yᵢ - intercept - xᵢ·w)².
+
+    If columns depend on each other, the result is the optimum of least ‖w‖, with a `RankWarning`.
+    `rank_` and `singular_` describe the centred, weighted X.
+    """
+
+    _: KW_ONLY
+    positive: bool = False
+    copy_X: bool = True
+
+    def _store(self, solution: Solution) -> None:
+        super()._store(solution)
+        self.rank_ = solution.rank
+        self._root = None if solution.factor is None else solution.factor.centred_root()
+
+    @property
+    def singular_(self) -> Floats:
+        """Computed on request, since that can take longer than the fit."""
+        if self.__dict__.get("_root") is None:
+            raise AttributeError("singular_ needs a fit by a direct solver.")
+        values = linalg.svdvals(self._root)
+        return np.pad(values, (0, max(min(self._shape) - len(values), 0)))
+
+    def _solve(self, X: Block, *arguments: Any) -> Solution:
+        self._shape = (X.n_rows, X.width - 1)
+        return super()._solve(X, *arguments)
+
+
+@estimator
+class Ridge(PenalisedSquares, Iterative):
+    """Minimises Σᵢ weightᵢ·(yᵢ - intercept - xᵢ·w)² + alpha·‖w‖².
+
+    `alpha` may have one value for each target.
+    """
+
+    _rules: ClassVar = {"alpha": parameters.number() | parameters.list_of(parameters.number())}
+
+    alpha: Any = 1.0
+    _: KW_ONLY
+    positive: bool = False
+    copy_X: bool = True
+    random_state: Any = None
+
+    def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any) -> Solution:
+        data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
+        alphas = np.ravel(self.alpha) / data.total_weight
+        if len(alphas) == 1:
+            return self._minimise(data, 0.0, alphas[0])
+        if y.shape[1:] != alphas.shape:
+            raise ValueError(
+                "Number of targets and number of penalties do not correspond: "
+                f"{len(alphas)} != {y[0].size}. Give one alpha, or one for each target."
+            )
+        return side_by_side([self._minimise(one_target(data, k), 0.0, a) for k, a in enumerate(alphas)])
+
+    def _settings(self) -> Settings:
+        settings = super()._settings()
+        # In scikit-learn, this name is how one asks for positive coefficients.
+        return settings._replace(solver="auto") if self.positive and self.solver == "lbfgs" else settings
+
+    def _store(self, solution: Solution) -> None:
+        super()._store(solution)
+        self.solver_ = solution.solver
+        self.n_iter_ = np.full(solution.coef[0].size, solution.iterations)
+
+
+class SparseSquares(PenalisedSquares):
+    """What the lasso and the elastic net share, with or without cross-validation."""
+
+    l1_ratio: Any
+
+    @staticmethod
+    def path(
+        X: Any, y: Any, *, l1_ratio: float = 1.0, eps: float = 1e-3, alphas: Any = 100, positive: bool = False, **options: Any
+    ) -> tuple[Floats, Floats, Floats]:
+        """Alphas, coefficients and gaps as from scikit-learn's `lasso_path`: see `gramian.path`."""
+        alphas = alphas if np.ndim(alphas) == 0 else np.sort(alphas)[::-1]
+        options |= {"eps": eps, "fit_intercept": False, "lower": 0 if positive else None}
+        fits = paths.path(X, y, "gaussian", l1_ratio, alphas, False, **options)
+        coefs = fits.coefs.toarray() if sparse.issparse(fits.coefs) else fits.coefs
+        return fits.alphas, coefs.T, fits.certificates
+
+    @property
+    def sparse_coef_(self) -> Any:
+        return sparse.csr_matrix(np.atleast_2d(self.coef_))
+
+    def _store(self, solution: Solution) -> None:
+        super()._store(solution)
+        self.dual_gap_: Any = solution.certificate * solution.loss
+        if self.coef_.ndim == 2:
+            self.n_iter_ = [self.n_iter_] * len(self.coef_)
+            self.dual_gap_ = np.full(len(self.coef_), self.dual_gap_)
+
+
+@estimator
+class _OnePenalty(SparseSquares, Iterative):
+    alpha: float = 1.0
+    _: KW_ONLY
+    positive: bool = False
+    warm_start: bool = False
+    copy_X: bool = True
+    precompute: Any = False
+    random_state: Any = None
+    selection: str = "cyclic"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True, offset: Any = None) -> Self:  # type: ignore[override]
+        """Fit the model. `offset` is a known part of each row's prediction."""
+        return self._fit(X, y, sample_weight, offset)
+
+    def _strengths(self, total_weight: float) -> tuple[float, float]:
+        return self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
+
+
+@estimator
+class ElasticNet(_OnePenalty):
+    """Minimises mean((y - intercept - X·w)²)/2 + alpha·(r·‖w‖₁ + (1 - r)/2·‖w‖²), r = `l1_ratio`."""
+
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+
+    path = staticmethod(partial(SparseSquares.path, l1_ratio=0.5))
+
+
+@estimator
+class Lasso(_OnePenalty):
+    """Minimises mean((y - intercept - X·w)²)/2 + alpha·‖w‖₁. Zeros are exact."""
+
+    l1_ratio: ClassVar[float] = 1.0  # type: ignore[misc]

@@ -1,0 +1,110 @@
+"""LogisticRegressionCV."""
+
+from dataclasses import KW_ONLY
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.metrics import check_scoring
+
+from gramian import parameters
+from gramian.arrays import Array, Floats
+from gramian.data import inputs
+from gramian.data.block import Block
+from gramian.data.source import InMemory
+from gramian.estimators.logistic import PENALTY_NAMES, LogLoss
+from gramian.estimators.options import estimator
+from gramian.estimators.validated import Folds, Validated
+from gramian.selection.cross_validation import Fold, Judge, Validation, mean_deviance
+from gramian.solvers import Solution
+
+
+@estimator
+class LogisticRegressionCV(Validated, LogLoss, Folds):
+    """`LogisticRegression` with `C_` and `l1_ratio_` chosen by cross-validation.
+
+    The default score is minus the log loss, with probabilities held 1e-5 from 0 and 1.
+    `C_min_` and `C_1se_` are each rule's choice.
+    """
+
+    _rules: ClassVar = {
+        "Cs": parameters.count() | parameters.list_of(parameters.RULES["C"]),
+        "l1_ratios": parameters.list_of(parameters.SHARE) | parameters.NONE,
+        "penalty": parameters.one_of("l1", "l2", "elasticnet", "deprecated"),
+        "refit": parameters.FLAG,
+        "use_legacy_attributes": parameters.FLAG,
+    }
+
+    _: KW_ONLY
+    Cs: Any = 10
+    l1_ratios: Any = (0.0,)
+    penalty: str = "deprecated"
+    scoring: Any = "neg_log_loss"
+    refit: bool = True
+    use_legacy_attributes: bool = False
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The score that `scoring` names, or accuracy if it is None."""
+        options = {} if sample_weight is None else {"sample_weight": sample_weight}
+        return check_scoring(self, self.scoring or "accuracy")(self, X, y, **options)
+
+    def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any) -> Solution:
+        data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
+        folds = self._folds(data, y, weights, more[0]["groups"])
+        self.Cs_ = np.array(self.Cs, float) if np.ndim(self.Cs) else np.logspace(-4, 4, self.Cs)
+        self.l1_ratios_ = np.array(PENALTY_NAMES.get(self.penalty, 0.0 if self.l1_ratios is None else self.l1_ratios), ndmin=1)
+        order = np.argsort(self.Cs_, kind="stable")
+        judge = self._judge(X, y, offset, more[0])
+        fits: dict[int, list[Solution]] = {id(fold): [] for fold in folds}
+
+        def record(fold: Fold, solutions: list[Solution]) -> Floats:
+            fits[id(fold)] += solutions
+            return judge(fold, solutions)
+
+        runs = [self._validate_path(folds, 1 / self.Cs_[order], partial(_unit, r), record) for r in self.l1_ratios_]
+        chosen = self._choose(data, runs, self.Cs_[order], list(fits.values()))
+        self._describe(runs, list(fits.values()), np.argsort(order))
+        return chosen
+
+    def _judge(self, X: Block, y: Array, offset: Array | None, given: dict[str, Any]) -> Judge:
+        if self.scoring != "neg_log_loss":
+            return self._scorer_judge(self.scoring or "accuracy", given)
+        # Class weights shape the fit but, as in scikit-learn, not the score.
+        rows = inputs.as_weights(given["sample_weight"], len(y))
+        scored = InMemory(X if self.fit_intercept else X.unshifted(0.0), y, rows, offset)
+        return lambda fold, solutions: mean_deviance(self._loss(), fold._replace(test=scored.select(fold.test_rows)), solutions) / 2
+
+    def _choose(self, data: InMemory, runs: list[Validation], Cs: Floats, fits: list[list[Solution]]) -> Solution:
+        best = int(np.argmin([run.mean[run.choose("min")] for run in runs]))
+        self.C_min_, self.C_1se_ = (float(Cs[runs[best].choose(rule)]) for rule in ("min", "1se"))
+        self.C_: Any = self.C_min_ if self.rule == "min" else self.C_1se_
+        self.l1_ratio_: Any = float(self.l1_ratios_[best])
+        if self.refit:
+            return self._minimise(data, *_unit(self.l1_ratio_, data.total_weight * self.C_))
+        winners = np.nanargmin(np.hstack([run.errors for run in runs]), axis=1)
+        self.C_, self.l1_ratio_ = Cs[winners % len(Cs)].mean(), self.l1_ratios_[winners // len(Cs)].mean()
+        solutions = [path[winner] for path, winner in zip(fits, winners, strict=True)]
+        return solutions[0]._replace(coef=np.mean([solution.coef for solution in solutions], axis=0))
+
+    def _describe(self, runs: list[Validation], fits: list[list[Solution]], order: Array) -> None:
+        """Set the attributes that have an entry for each fold, L1 ratio and C."""
+        shape = (len(fits), len(runs), len(order))
+        self.scores_: Any = -np.stack([run.errors for run in runs], axis=1)[:, :, order]
+        self.n_iter_ = np.reshape([[fit.iterations for fit in path] for path in fits], shape)[:, :, order]
+        coefs = np.array([[np.atleast_2d(fit.coef.T) for fit in path] for path in fits])
+        coefs = np.roll(coefs, -1, axis=-1) if self.fit_intercept else coefs[..., 1:]
+        self.coefs_paths_: Any = coefs.reshape(*shape, *coefs.shape[2:])[:, :, order]
+        if self.use_legacy_attributes:
+            labels = self.classes_[-coefs.shape[2] :]
+            legacy = (lambda a: a.swapaxes(1, 2)) if len(runs) > 1 else (lambda a: a[:, 0])
+            self.scores_ = dict.fromkeys(labels, legacy(self.scores_))
+            self.coefs_paths_ = dict(zip(labels, np.moveaxis(legacy(self.coefs_paths_), -2, 0), strict=True))
+            self.n_iter_ = legacy(self.n_iter_)[None]
+            self.C_, self.l1_ratio_ = np.full(len(labels), self.C_), np.full(len(labels), self.l1_ratio_)
+
+    def _count_iterations(self, solution: Solution) -> Any:
+        return self.__dict__.get("n_iter_")
+
+
+def _unit(l1_ratio: float, total_weight: float) -> tuple[float, float]:
+    return l1_ratio / total_weight, (1 - l1_ratio) / total_weight

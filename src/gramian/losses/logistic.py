@@ -1,0 +1,41 @@
+"""The loss of binary logistic regression."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from scipy.special import expit, logit
+
+from gramian.arrays import Array, Floats
+from gramian.losses.base import Loss, require
+from gramian.runtime.elementary import exp, log1p
+
+#: Cross-validation holds probabilities this far from 0 and 1, so that no one row decides it.
+LEAST_PROBABILITY = 1e-5
+
+
+@dataclass(frozen=True)
+class Logistic(Loss):
+    """softplus(eta) - y·eta, for y between 0 and 1."""
+
+    def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
+        # Work with the less likely class: 1 - p would round to zero in the far tails.
+        odds = exp(-abs(eta))
+        unlikely = odds / (1 + odds)
+        surprise = 1 - y if eta > 0 else -y
+        slope = surprise - unlikely if eta > 0 else surprise + unlikely
+        return surprise * eta + log1p(odds), slope, unlikely * (1 - unlikely)
+
+    def link(self, mean: Any) -> Any:
+        return logit(mean)
+
+    def mean(self, eta: Floats) -> Floats:
+        return expit(eta)
+
+    def held_out_deviance(self, y: Floats, eta: Floats, weights: Floats) -> float:
+        limit = -logit(LEAST_PROBABILITY)
+        return super().held_out_deviance(y, eta.clip(-limit, limit), weights)
+
+    def check(self, y: Array) -> None:
+        require(
+            (y >= 0) & (y <= 1), y, "A binomial fit needs y between 0 and 1", "Code it as 0 and 1."
+        )

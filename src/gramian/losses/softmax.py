@@ -1,0 +1,120 @@
+"""The loss of multinomial logistic regression."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from gramian.arrays import Floats
+from gramian.losses.base import Loss
+from gramian.losses.logistic import LEAST_PROBABILITY
+from gramian.runtime.compiler import kernel
+from gramian.runtime.elementary import exp, log1p
+
+_TINY = 1e-300
+
+
+@dataclass(frozen=True)
+class Softmax(Loss):
+    """logsumexp(eta) - eta[y], for class numbers y and one column of `eta` per class.
+
+    A row's Hessian is diag(p) - p·pᵀ, so its "curvatures" are the weighted probabilities.
+    """
+
+    n_classes: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:  # type: ignore[override]
+        return (self.n_classes,)
+
+    def link(self, mean: Any) -> Any:
+        eta = np.log(np.maximum(mean, 1e-12))
+        return eta - eta.mean()
+
+    def mean(self, eta: Floats) -> Floats:
+        return softmax(eta, axis=-1)
+
+    def fisher(self, eta: Floats) -> Floats:
+        return self.mean(eta)
+
+    def target_sum(self, y: Floats, weights: Floats) -> Any:
+        return np.bincount(y.astype(np.intp), weights, self.n_classes)
+
+    def evaluate(self, y: Floats, eta: Floats, weights: Floats) -> tuple[float, Floats, Floats]:
+        slopes, curvatures = np.empty(eta.shape), np.empty(eta.shape)
+        total = _evaluate(y, np.ascontiguousarray(eta), weights, slopes, curvatures)
+        return total, slopes, curvatures
+
+    def held_out_deviance(self, y: Floats, eta: Floats, weights: Floats) -> float:
+        own = self.mean(eta)[np.arange(len(y)), y.astype(np.intp)]
+        return -2 * weights @ np.log(own.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
+
+    def curve(self, curvatures: Floats, change: Floats) -> Floats:
+        return _curve(curvatures, np.ascontiguousarray(change))
+
+    def diagonal(self, curvatures: Floats) -> Floats:
+        others = curvatures @ (1 - np.eye(self.n_classes))
+        return curvatures * others / (curvatures + others + _TINY)
+
+    def hessian(self, curvatures: Floats, gram: Callable[[Floats], Floats]) -> Floats:
+        # Summing over pairs of classes avoids the cancellation in p - p².
+        probabilities = curvatures / (curvatures.sum(axis=1, keepdims=True) + _TINY)
+        blocks = None
+        for k, other in combinations(range(self.n_classes), 2):
+            pair = gram(curvatures[:, k] * probabilities[:, other])
+            if blocks is None:
+                blocks = np.zeros((self.n_classes, self.n_classes, *pair.shape))
+            blocks[k, other] = blocks[other, k] = -pair
+            blocks[k, k] += pair
+            blocks[other, other] += pair
+        assert blocks is not None
+        return blocks.transpose(2, 0, 3, 1).reshape(self.n_classes * len(pair), -1)
+
+
+@kernel
+def _evaluate(y: Floats, eta: Floats, weights: Floats, slopes: Floats, curvatures: Floats) -> float:
+    n, n_classes = eta.shape
+    for i in range(n):
+        top = eta[i, 0]
+        for k in range(n_classes):
+            top = max(top, eta[i, k])
+        for k in range(n_classes):
+            slopes[i, k] = eta[i, k] - top
+    # One flat loop vectorises; a loop over a few classes would not.
+    below_top, odds = slopes.reshape(-1), curvatures.reshape(-1)
+    for p in range(len(odds)):
+        odds[p] = exp(below_top[p])
+    total = 0.0
+    excess = np.empty(n)
+    for i in range(n):
+        label = np.uintp(y[i])
+        own, curvatures[i, label] = curvatures[i, label], 0.0
+        others = 0.0
+        for k in range(n_classes):
+            others += curvatures[i, k]
+        curvatures[i, label] = own
+        excess[i] = others if own == 1 else others + own - 1
+        total -= weights[i] * slopes[i, label]
+        scale = weights[i] / (own + others)
+        for k in range(n_classes):
+            slopes[i, k] = curvatures[i, k] = scale * curvatures[i, k]
+        slopes[i, label] = -scale * others
+    for i in range(n):
+        total += weights[i] * log1p(excess[i])
+    return total
+
+
+@kernel
+def _curve(curvatures: Floats, change: Floats) -> Floats:
+    out = np.empty(change.shape)
+    for i in range(len(change)):
+        weight, moved = _TINY, 0.0
+        for k in range(change.shape[1]):
+            weight += curvatures[i, k]
+            moved += curvatures[i, k] * change[i, k]
+        for k in range(change.shape[1]):
+            out[i, k] = curvatures[i, k] * (change[i, k] - moved / weight)
+    return out

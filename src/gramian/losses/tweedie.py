@@ -1,0 +1,71 @@
+"""Half the unit deviance of the Poisson, Gamma and Tweedie families, under the log link."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gramian.arrays import Array, Floats
+from gramian.losses.base import Loss, require
+from gramian.runtime.elementary import exp, log
+
+_SIGNED = "For a signed response, use least squares."
+
+
+@dataclass(frozen=True)
+class LogLink(Loss):
+    def link(self, mean: Any) -> Any:
+        return np.log(mean)
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+
+@dataclass(frozen=True)
+class Poisson(LogLink):
+    def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
+        # Relative to y, so that large counts do not cancel.
+        unit = y if y > 0 else 1.0
+        excess = eta - log(unit)
+        mean = unit * exp(excess)
+        return mean - y - y * excess, mean - y, mean
+
+    def check(self, y: Array) -> None:
+        require(y >= 0, y, "A Poisson fit needs y >= 0", _SIGNED)
+
+
+@dataclass(frozen=True)
+class Gamma(LogLink):
+    def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
+        shortfall = log(y) - eta
+        ratio = exp(shortfall)
+        return ratio - 1 - shortfall, 1 - ratio, ratio
+
+    def check(self, y: Array) -> None:
+        require(y > 0, y, "A Gamma fit needs y > 0", "With zeros, use Tweedie with power 1.5.")
+
+
+@dataclass(frozen=True)
+class Tweedie(LogLink):
+    """Variance proportional to mean**power, for a power other than 1 and 2."""
+
+    power: float
+
+    def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
+        low, high = 1 - self.power, 2 - self.power
+        pull, push = y * exp(low * eta), exp(high * eta)
+        best = exp(high * log(y)) / (low * high) if y > 0 else 0.0
+        # For powers outside 1 to 2 the loss is not convex: keep Newton's steps downhill.
+        curvature = max(high * push - low * pull, 1e-3 * min(abs(high), 1.0) * push)
+        return best - pull / low + push / high, push - pull, curvature
+
+    def check(self, y: Array) -> None:
+        if self.power > 2:
+            require(y > 0, y, "A Tweedie fit of power above 2 needs y > 0", "Use a lower power.")
+        elif self.power > 1:
+            require(y >= 0, y, "A Tweedie fit of power above 1 needs y >= 0", _SIGNED)
+
+
+def tweedie(power: float) -> Loss:
+    """The loss for any power outside the open interval from 0 to 1."""
+    return Poisson() if power == 1 else Gamma() if power == 2 else Tweedie(power)

@@ -1,0 +1,142 @@
+"""The penalty: Σⱼ l1ⱼ·|wⱼ| + ½·l2ⱼ·wⱼ², within bounds."""
+
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian.arrays import Array, Floats, Indices
+from gramian.runtime.compiler import inlined, kernel
+
+
+class Penalty(NamedTuple):
+    """One entry per coefficient. Entry 0 is the intercept's, which is always free."""
+
+    l1: Floats
+    l2: Floats
+    lower: Floats
+    upper: Floats
+    #: False once there is an L1 term or a bound.
+    smooth: bool
+
+    def scaled(self, strength: float) -> "Penalty":
+        if strength == 1:
+            return self
+        return Penalty(strength * self.l1, strength * self.l2, self.lower, self.upper, self.smooth)
+
+    def take(self, entries: Indices) -> "Penalty":
+        return _from_arrays(*(array[entries] for array in self[:4]))
+
+    def flattened(self, shape: tuple[int, ...]) -> "Penalty":
+        """The penalty on `coef.ravel()`, where each row of `coef` has this shape."""
+        return self.take(np.arange(len(self.l1)).repeat(shape[0])) if shape else self
+
+    @property
+    def free(self) -> Array:
+        """Which coefficients are neither penalised nor bounded."""
+        unpenalised = (self.l1 == 0) & (self.l2 == 0)
+        return unpenalised if self.smooth else unpenalised & np.isinf(self.lower) & np.isinf(self.upper)
+
+    def value(self, coef: Floats) -> float:
+        """The penalty on flat coefficients."""
+        return float(self.l1 @ np.abs(coef) + 0.5 * (self.l2 * coef) @ coef)
+
+    def rise(self, old: Floats, new: Floats) -> float:
+        """value(new) - value(old), without their cancellation."""
+        return _rise(self, old, new)
+
+    def clip(self, coef: Floats) -> Floats:
+        """The nearest coefficients within the bounds."""
+        return coef if self.smooth else np.minimum(np.maximum(coef.T, self.lower), self.upper).T
+
+
+@lru_cache(maxsize=4)
+def no_penalty(width: int) -> Penalty:
+    zeros = np.zeros(width)
+    return Penalty(zeros, zeros, np.full(width, -np.inf), np.full(width, np.inf), True)
+
+
+def elastic_net(
+    width: int,
+    l1: float = 0.0,
+    l2: float = 0.0,
+    factor: Any = None,
+    lower: Any = None,
+    upper: Any = None,
+    spread: Floats | None = None,
+    positive: bool = False,
+) -> Penalty:
+    """Check a user's arguments, which leave out the intercept, and build their penalty.
+
+    With `spread`, the penalty applies to the coefficients of columns divided by it.
+    """
+    none = no_penalty(width)
+    if l1 == l2 == 0 and factor is None and lower is None and upper is None and not positive:
+        return none
+    factors = _per_coefficient("penalty_factor", 1.0 if factor is None else factor, 0.0, width)
+    if factor is not None and not ((factors >= 0) & (factors < np.inf)).all():
+        raise ValueError(
+            "penalty_factor must be finite and at least 0. To exclude a column, set its "
+            "lower and upper bounds to 0."
+        )
+    lowest = none.lower if lower is None else _per_coefficient("lower", lower, -np.inf, width)
+    highest = none.upper if upper is None else _per_coefficient("upper", upper, np.inf, width)
+    if positive:
+        lowest = np.concatenate([[-np.inf], np.maximum(lowest[1:], 0.0)])
+    possible = (lowest <= highest) & (lowest < np.inf) & (highest > -np.inf)
+    if not possible.all():
+        j = int(np.argmin(possible))
+        raise ValueError(
+            f"No coefficient for column {j - 1} lies between lower={lowest[j]} and "
+            f"upper={highest[j]}. Use lower <= upper, with -inf or inf for an open side."
+        )
+    if spread is None:
+        return _from_arrays(l1 * factors, l2 * factors, lowest, highest)
+    return _from_arrays(l1 * factors * spread, l2 * factors * spread**2, lowest, highest)
+
+
+def _from_arrays(l1: Floats, l2: Floats, lower: Floats, upper: Floats) -> Penalty:
+    smooth = not (l1.any() or lower.max() > -np.inf or upper.min() < np.inf)
+    return Penalty(l1, l2, lower, upper, smooth)
+
+
+def _per_coefficient(name: str, values: Any, for_intercept: float, width: int) -> Floats:
+    array = np.empty(width)
+    array[0] = for_intercept
+    try:
+        if np.shape(values) not in ((), (width - 1,)):
+            raise ValueError(f"its shape is {np.shape(values)}")
+        array[1:] = values
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be one number, or one for each of the {width - 1} columns: {error}."
+        ) from None
+    return array
+
+
+@inlined
+def soft_threshold(value: float, threshold: float) -> float:
+    """`value` moved towards zero by `threshold`, stopping at exactly zero."""
+    return value - min(max(value, -threshold), threshold)
+
+
+@inlined
+def proximal(penalty: Penalty, j: int, pull: float, curvature: float) -> float:
+    """The w that minimises ½·curvature·w² - pull·w plus entry j of the penalty."""
+    shrunk = soft_threshold(pull, penalty.l1[j])
+    unbounded = shrunk / (curvature + penalty.l2[j]) if shrunk != 0 else 0.0
+    return min(max(unbounded, penalty.lower[j]), penalty.upper[j])
+
+
+@inlined
+def penalty_change(penalty: Penalty, j: int, old: float, new: float) -> float:
+    """How much entry j of the penalty grows between two values."""
+    return penalty.l1[j] * (abs(new) - abs(old)) + 0.5 * penalty.l2[j] * (new - old) * (new + old)
+
+
+@kernel
+def _rise(penalty: Penalty, old: Floats, new: Floats) -> float:
+    total = 0.0
+    for j in range(len(old)):
+        total += penalty_change(penalty, j, old[j], new[j])
+    return total

@@ -1,0 +1,89 @@
+"""Processor instructions that Numba does not expose."""
+
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def _has_wide_registers() -> bool:
+    features = numba.config.CPU_FEATURES
+    return "+avx512f" in (binding.get_host_cpu_features().flatten() if features is None else features)
+
+
+# The largest tile whose sums stay in vector registers.
+TILE_HEIGHT, TILE_WIDTH = (8, 16) if _has_wide_registers() else (4, 12)
+CACHE_LINE = 64
+
+
+@intrinsic
+def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, rounded once."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fma(*arguments)
+
+    return types.float64(types.float64, types.float64, types.float64), emit
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start loading the memory `offset` bytes into an array. Any offset is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = cgutils.pointer_add(builder, data, arguments[1], cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def add_tile(typing: Any, out: Any, left: Any, right: Any, corner: Any, span: Any) -> Any:
+    """Add one tile of a matrix product. All are float64; `out` and `right` have contiguous rows.
+
+    With (i, j) = corner, rows = slice(*span), H = TILE_HEIGHT and W = TILE_WIDTH:
+    out[i : i + H, j : j + W] += left[rows, i : i + H].T @ right[rows, j : j + W]
+    """
+    vector = ir.VectorType(ir.DoubleType(), TILE_WIDTH)
+    pair = types.UniTuple(types.intp, 2)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def address(argument: int, row: Any, column: Any) -> Any:
+            array = context.make_array(signature.args[argument])(
+                context, builder, arguments[argument]
+            )
+            kind = signature.args[argument]
+            return cgutils.get_item_pointer(context, builder, kind, array, [row, column])
+
+        def vector_at(argument: int, row: Any, column: Any) -> Any:
+            return builder.bitcast(address(argument, row, column), vector.as_pointer())
+
+        def broadcast(number: Any) -> Any:
+            first = builder.insert_element(vector(None), number, _INT32(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(_INT32, TILE_WIDTH)(None))
+
+        multiply_add = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{TILE_WIDTH}f64"
+        )
+        i, j = cgutils.unpack_tuple(builder, arguments[3])
+        start, stop = cgutils.unpack_tuple(builder, arguments[4])
+        lines = [builder.add(i, _INT64(k)) for k in range(TILE_HEIGHT)]
+        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in lines]
+        with cgutils.for_range(builder, stop, start=start) as loop:
+            strip = builder.load(vector_at(2, loop.index, j), align=8)
+            for line, total in zip(lines, sums, strict=True):
+                factor = broadcast(builder.load(address(1, loop.index, line)))
+                builder.store(builder.call(multiply_add, [factor, strip, builder.load(total)]), total)
+        for line, total in zip(lines, sums, strict=True):
+            target = vector_at(0, line, j)
+            updated = builder.fadd(builder.load(target, align=8), builder.load(total))
+            builder.store(updated, target, align=8)
+
+    return types.void(out, left, right, pair, pair), emit

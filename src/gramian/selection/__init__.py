@@ -1,0 +1,1 @@
+"""Choosing the penalty: paths, cross-validation and leave-one-out."""

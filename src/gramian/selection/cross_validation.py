@@ -1,0 +1,145 @@
+"""Cross-validation of a path, for every interface."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gramian.arrays import Array, Floats, Indices
+from gramian.data import statistics
+from gramian.data.source import InMemory, Rows, Source
+from gramian.losses import Loss, Squared
+from gramian.runtime.progress import progress
+from gramian.runtime.threads import each
+from gramian.solvers import Solution, Status
+from gramian.solvers.targets import worst
+
+#: Fits a path to a training source. It must derive any standardisation from that source alone.
+FitPath: TypeAlias = Callable[[Source], Iterator[Solution]]
+
+
+class Fold(NamedTuple):
+    train: Source
+    test: Source
+    #: The test rows' positions among the caller's rows.
+    test_rows: Indices
+
+
+#: The error, lower being better, of each of some fits on a fold's test rows.
+Judge: TypeAlias = Callable[[Fold, list[Solution]], Floats]
+
+# Judge fits a few at a time, so that a path over millions of columns is never held whole.
+_VALUES_AT_ONCE = 4_000_000
+
+
+class Validation:
+    """`errors[fold, k]` for strengths in decreasing order. Folds count by their weight."""
+
+    def __init__(self, errors: Floats, weights: Floats, worst_fit: Solution | None = None) -> None:
+        self.errors, self.weights, self.worst_fit = errors, weights, worst_fit
+
+    @cached_property
+    def mean(self) -> Floats:
+        return np.average(self.errors, axis=0, weights=self.weights)
+
+    @cached_property
+    def standard_error(self) -> Floats:
+        with np.errstate(invalid="ignore"):
+            variance = np.average((self.errors - self.mean) ** 2, axis=0, weights=self.weights)
+        return np.sqrt(variance / max(len(self.errors) - 1, 1))
+
+    def choose(self, rule: str) -> int:
+        """The strength with the least error, or for "1se" the largest within a standard error of it."""
+        if not np.isfinite(self.mean).any():
+            raise ValueError("No penalty has a finite cross-validated score. Use larger test folds, or another score.")
+        best = int(np.nanargmin(self.mean))
+        if rule == "min":
+            return best
+        return int(np.argmax(self.mean <= self.mean[best] + self.standard_error[best]))
+
+
+def make_folds(data: InMemory, splits: Iterable[tuple[Array, Array]], weights: Array | None = None) -> list[Fold]:
+    """Folds of `data`, from splits of the caller's rows, which had these weights."""
+    count = data.n_rows if weights is None else len(weights)
+    everyone, folds = np.arange(count), []
+    places = everyone if weights is None else np.where(weights > 0, np.cumsum(weights > 0) - 1, -1)
+    for number, split in enumerate(splits):
+        train, test = (everyone[rows] if len(rows) else everyone[:0] for rows in split)
+        if count > data.n_rows:
+            train, test = train[places[train] >= 0], test[places[test] >= 0]
+        if not len(train):
+            raise ValueError(f"Fold {number} of cv has no training rows of positive weight. Use other folds.")
+        if len(test):
+            folds.append(Fold(data.select(places[train]), data.select(places[test]), test))
+    if not folds:
+        raise ValueError("cv gave no test rows of positive weight. Use other folds.")
+    return folds
+
+
+def share_grams(data: InMemory, folds: list[Fold]) -> None:
+    """Where the test rows partition the data, get every Gram matrix from one pass."""
+    owner = np.full(data.n_rows, -1)
+    for number, fold in enumerate(folds):
+        owner[_index(fold.test)] = number
+    if owner.min() < 0 or sum(fold.test.n_rows for fold in folds) != data.n_rows:
+        return
+    if len(folds) * data.width**2 > max(data.size, _VALUES_AT_ONCE):
+        return
+    grams = each(statistics.gram, [fold.test for fold in folds])
+    # Add the other folds: subtracting one from the total would cancel if it held an outlier.
+    later = [np.zeros(())]
+    for gram in reversed(grams):
+        later.insert(0, later[0] + gram)
+    data.known["gram"], earlier = later[0], np.zeros(())
+    for number, fold in enumerate(folds):
+        times_used = np.bincount(_index(fold.train), minlength=data.n_rows)
+        if np.array_equal(times_used, owner != number):
+            fold.train.known["gram"] = earlier + later[number + 1]
+        earlier = earlier + grams[number]
+
+
+def _index(source: Source) -> Indices:
+    assert isinstance(source, InMemory)
+    assert source.index is not None
+    return source.index
+
+
+def cross_validate(folds: list[Fold], fit_path: FitPath, count: int, judge: Judge) -> Validation:
+    """Fit a path of `count` strengths on each fold, and judge each fit."""
+
+    def run(fold: Fold) -> tuple[Floats, Solution]:
+        train = fold.train if "gram" in fold.train.known else fold.train.in_memory()
+        errors, waiting, trouble = [], [], None
+        for number, solution in enumerate(bar.track(fit_path(train)), 1):
+            waiting.append(solution)
+            if number == count or len(waiting) * solution.coef.size >= _VALUES_AT_ONCE:
+                errors.append(judge(fold, waiting))
+                trouble, waiting = worst([*waiting, trouble or solution]), []
+        assert trouble is not None
+        return np.concatenate(errors), trouble
+
+    with progress("Cross-validating") as bar:
+        bar.expect(len(folds) * count)
+        errors, troubles = zip(*each(run, folds), strict=True)
+    # A fold may lack a class or a level. That is no fault of the fit that will be returned.
+    unfinished = [fit for fit in troubles if fit.status in (Status.ITERATION_LIMIT, Status.STALLED)]
+    weights = np.array([fold.test.total_weight for fold in folds])
+    return Validation(np.array(errors), weights, worst(unfinished)._replace(dependent=()) if unfinished else None)
+
+
+def mean_deviance(loss: Loss, fold: Fold, solutions: list[Solution]) -> Floats:
+    """The default judge. For least squares, this is the mean squared error."""
+    test = fold.test
+    coefs = test.centre(np.stack([solution.coef for solution in solutions], axis=1).reshape(test.width, -1))
+    if type(loss) is Squared and "gram" in test.known:
+        coefs[0] -= test.target_shift
+        residual = np.vstack([coefs, -np.ones(len(solutions))])
+        squares = np.einsum("jk,jk->k", residual, test.known["gram"] @ residual)
+        return np.maximum(squares, 0) / test.total_weight
+    cost = test.X.pass_cost * (1 + coefs.shape[1] / 4) + 5 * coefs.shape[1]
+    return test.sum(partial(_deviances, loss, coefs), cost, 1) / test.total_weight
+
+
+def _deviances(loss: Loss, coefs: Floats, rows: Rows) -> Floats:
+    return np.array([loss.held_out_deviance(rows.y, eta, rows.weights) for eta in rows.etas(coefs, loss.shape)])

@@ -1,0 +1,165 @@
+"""Elastic-net paths on arrays and sparse matrices."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gramian import parameters
+from gramian.arrays import Array, Floats
+from gramian.data import inputs, statistics
+from gramian.data.source import Source
+from gramian.errors import NonFiniteError
+from gramian.losses import Loss
+from gramian.penalty import elastic_net, no_penalty
+from gramian.runtime.progress import progress
+from gramian.runtime.threads import use_threads
+from gramian.selection.families import read_target
+from gramian.selection.grid import automatic_grid, default_eps, follow, threshold
+from gramian.solvers import SOLVERS, Problem, Settings, Solution, Status, prepare_path, solve
+from gramian.solvers.problem import TOLERANCE
+from gramian.solvers.targets import worst
+
+# Above this many coefficients, an L1 path is stored as a sparse array.
+_LARGEST_DENSE = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Fits along a sequence of penalties. Each array has one entry for each alpha."""
+
+    alphas: Floats
+    intercepts: Floats
+    #: In the units of X: (alphas, columns), or (alphas, classes, columns). Sparse if large.
+    coefs: Any = field(repr=False)
+    #: Bounds on the relative gap to the optimal objective.
+    certificates: Floats = field(repr=False)
+    converged: Array = field(repr=False)
+    #: Degrees of freedom: how many columns have a non-zero coefficient.
+    df: Array
+    #: 1 - deviance / deviance of the intercept and offset alone.
+    deviance_explained: Floats
+    loss: Loss
+    classes: Array | None
+
+    def predict(self, X: Any, offset: Any = None) -> Floats:
+        """Predicted means, as (rows, alphas) or (rows, alphas, classes)."""
+        block = inputs.as_block(X)
+        slopes = self.coefs.reshape(-1, self.coefs.shape[-1])
+        if block.width - 1 != slopes.shape[1]:
+            raise ValueError(f"X has {block.width - 1} columns, but the path has {slopes.shape[1]}.")
+        inputs.check_finite(block)
+        used = np.unique(slopes.nonzero()[1])
+        chosen = slopes.tocsr()[:, used].toarray() if sparse.issparse(slopes) else slopes[:, used]
+        coef = np.vstack([self.intercepts.reshape(-1), chosen.T])
+        eta = inputs.product(block.take(np.append(0, used + 1)), coef).reshape(-1, *self.intercepts.shape)
+        if offset is not None:
+            eta += inputs.per_row("offset", offset, len(eta), self.loss.shape)[:, None]
+        return self.loss.mean(eta)
+
+
+def path(
+    X: Any,
+    y: Any,
+    family: str | Loss = "gaussian",
+    l1_ratio: float = 1.0,
+    alphas: Any = None,
+    standardize: bool = True,
+    sample_weight: Any = None,
+    offset: Any = None,
+    penalty_factor: Any = None,
+    *,
+    lower: Any = None,
+    upper: Any = None,
+    power: float = 1.5,
+    eps: float | None = None,
+    fit_intercept: bool = True,
+    solver: str = "auto",
+    tol: float = TOLERANCE,
+    max_iter: int | None = None,
+    n_jobs: int | None = None,
+) -> Path:
+    """Minimise mean loss + alpha·(r·‖w‖₁ + (1 - r)/2·‖w‖²), r = `l1_ratio`, for many alphas.
+
+    `family` is "gaussian", "binomial", "multinomial", "poisson", "gamma", "tweedie" (with `power`),
+    or a `Loss`. With `standardize`, the penalty applies to columns of unit variance.
+
+    `alphas` is a list, or how many to use (100 by default). They then fall from the smallest alpha
+    that zeroes every penalised coefficient to `eps` times it: by default 1e-3, or 1e-2 when X has
+    more columns than rows.
+    """
+    given = locals()
+    for name in ("l1_ratio", "standardize", "fit_intercept", "tol", "max_iter", "n_jobs"):
+        parameters.check(name, given[name])
+    parameters.check("eps", eps, parameters.RULES["eps"] | parameters.NONE)
+    parameters.check("alphas", alphas, parameters.RULES["alphas"] | parameters.NONE)
+    parameters.check("solver", solver, parameters.one_of(*SOLVERS))
+    names = list(X.columns) if hasattr(X, "columns") else None
+    block = inputs.as_block(X)
+    loss, y, classes = read_target(family, y, block.n_rows, power)
+    weights = inputs.as_weights(sample_weight, block.n_rows)
+    if offset is not None:
+        offset = inputs.per_row("offset", offset, block.n_rows, loss.shape)
+    settings = Settings(solver, tol, max_iter)
+    with use_threads(n_jobs, block.n_rows * block.row_size), progress("Fitting the path") as bar:
+        try:
+            data = inputs.in_memory(block, y, weights, offset, fit_intercept)
+            prepare_path(data, loss, settings)
+            spread = statistics.spread(data) if standardize else None
+            penalty = elastic_net(data.width, l1_ratio, 1 - l1_ratio, penalty_factor, lower, upper, spread)
+            problem = Problem(data, loss, penalty)
+            top = threshold(problem, settings)
+            if np.ndim(alphas) == 0:
+                alphas = automatic_grid(top, alphas or 100, eps or default_eps(data, l1_ratio))
+            alphas = np.array(alphas, np.float64)
+            order = np.argsort(-alphas, kind="stable")
+            bar.expect(len(alphas))
+            table = _Table(problem, order, mostly_zero=l1_ratio > 0)
+            table.fill(bar.track(follow(problem, alphas[order].tolist(), settings, top)))
+            explained = 1 - table.losses / (_null_loss(data, loss) or 1.0)
+        except NonFiniteError:
+            inputs.explain_non_finite(block, names)
+    table.worst.warn(names)
+    return Path(alphas, table.intercepts, table.coefs(), table.certificates, table.converged, table.df, explained, loss, classes)
+
+
+def _null_loss(data: Source, loss: Loss) -> float:
+    return solve(Problem(data.take(np.zeros(1, np.intp)), loss, no_penalty(1)), Settings()).loss
+
+
+class _Table:
+    """Gathers solutions as they come, keeping only the non-zero coefficients."""
+
+    def __init__(self, problem: Problem, order: Array, mostly_zero: bool) -> None:
+        self.order, count = order, len(order)
+        self.shape = (count, *problem.loss.shape, problem.data.width - 1)
+        self.dense = not mostly_zero or np.prod(self.shape) <= _LARGEST_DENSE
+        self.intercepts = np.empty(self.shape[:-1])
+        self.certificates, self.losses = np.empty(count), np.empty(count)
+        self.converged, self.df = np.empty(count, bool), np.empty(count, np.intp)
+        self.places: list[Array] = []
+        self.values: list[Floats] = []
+
+    def fill(self, solutions: Iterable[Solution]) -> None:
+        self.worst: Solution = None  # type: ignore[assignment]
+        for k, solution in zip(self.order, solutions, strict=True):
+            slopes = solution.coef[1:].T.reshape(-1)
+            nonzero = np.flatnonzero(slopes != 0)
+            self.places.append(nonzero + k * len(slopes))
+            self.values.append(slopes[nonzero])
+            self.df[k] = len(nonzero if solution.coef.ndim == 1 else np.unique(nonzero % self.shape[-1]))
+            self.intercepts[k], self.losses[k] = solution.coef[0], solution.loss
+            self.certificates[k] = solution.certificate
+            self.converged[k] = solution.status is Status.CONVERGED
+            self.worst = worst([self.worst or solution, solution])
+
+    def coefs(self) -> Any:
+        places, values = np.concatenate(self.places), np.concatenate(self.values)
+        if self.dense:
+            coefs = np.zeros(self.shape)
+            coefs.reshape(-1)[places] = values
+            return coefs
+        coefs = sparse.coo_array((values, np.unravel_index(places, self.shape)), shape=self.shape)
+        return coefs.tocsr() if len(self.shape) == 2 else coefs

@@ -1,0 +1,234 @@
+"""An exact minimiser of a quadratic plus L1, L2 and bounds, on an explicit Hessian.
+
+Active coefficients lie between two kinks (a bound, or zero), where the objective is quadratic and
+one Cholesky solve minimises it. A coefficient that reaches a kink leaves; one that would lower
+the objective joins. The factor is updated, not rebuilt, and is kept from one call to the next.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.arrays import Floats, Indices
+from gramian.penalty import Penalty
+from gramian.runtime.compiler import inlined, inlined_loop, kernel
+from gramian.solvers.factor import upper_root
+from gramian.solvers.gap import duality_gap
+from gramian.solvers.objective import Point, Step
+from gramian.solvers.triangular import backward, forward, remove
+
+# A column is dependent when the active ones leave this share of its sum of squares.
+_DEPENDENT = 1e-13
+_ROUNDING = 4e-15
+
+
+class _Face(NamedTuple):
+    coef: Floats
+    #: The active coefficients in the factor's order, and the sign each must keep.
+    members: Indices
+    signs: Floats
+    upper: Floats
+    #: The gradient of the quadratic at `coef`, without any penalty.
+    gradient: Floats
+    work: Floats
+
+
+class ActiveSet:
+    def __init__(self, hessian: Floats, most_rounds: int | None = None) -> None:
+        self.hessian = np.ascontiguousarray(hessian)
+        self.diagonal = hessian.diagonal().copy()
+        self.most_rounds = most_rounds or 1000 + 10 * len(hessian)
+        #: The quadratic's gradient at the last minimum.
+        self.gradient = np.empty(len(hessian))
+        self._face: _Face | None = None
+        self._l2 = np.zeros(0)
+        self._size = 0
+
+    def step(self, point: Point, penalty: Penalty) -> Step:
+        """Minimise the quadratic with this gradient at `point`, starting from the last minimum."""
+        if self._face is None:
+            self.restart(penalty.clip(point.coef), penalty)
+        elif penalty.l2 is not self._l2 and (penalty.l2 != self._l2).any():
+            self.restart(self._face.coef, penalty)
+        face, rounds, joined, unreachable = self._face, 0, 1, 0.0
+        assert face is not None
+        _update_gradient(self.hessian, face.coef, point.coef, point.gradient, face.gradient)
+        while joined and rounds <= self.most_rounds:
+            rounds += 1
+            self._size = _descend(face, self._size, penalty)
+            reach = _update_gradient(self.hessian, face.coef, point.coef, point.gradient, face.gradient)
+            if rounds <= self.most_rounds:
+                noise = _ROUNDING * (reach + np.sqrt(2 * abs(point.loss)))
+                self._size, joined, unreachable = _grow(self.hessian, face, self._size, penalty, noise)
+        change = face.coef - point.coef
+        fall = -0.5 * (point.gradient + face.gradient) @ change
+        left = max(point.loss - fall, 0.0)
+        remainder = duality_gap(face.coef, face.gradient, self.diagonal, penalty, left) + unreachable
+        gain = fall - penalty.rise(point.coef, face.coef)
+        return Step(change, max(gain, 0.0), remainder, max(rounds - 1, 1))
+
+    def restart(self, coef: Floats, penalty: Penalty) -> None:
+        """Begin at `coef`, with its free coefficients active if they are independent."""
+        width = len(coef)
+        inside = (coef != 0) & (penalty.lower < coef) & (coef < penalty.upper) & (self.diagonal > 0)
+        members = np.flatnonzero(inside)
+        root = upper_root(self.hessian.take(members, 0).take(members, 1), penalty.l2[members])
+        if root is None or (root.diagonal() ** 2 < _DEPENDENT * self.diagonal[members]).any():
+            members, root = members[:0], np.zeros((0, 0))
+        upper = np.empty((width, width)) if self._face is None else self._face.upper
+        self._face = _Face(
+            coef.copy(), np.zeros(width, np.intp), np.sign(coef), upper, self.gradient, np.empty(width)
+        )
+        self._size, self._l2 = len(members), penalty.l2
+        self._face.members[: self._size], upper[: self._size, : self._size] = members, root
+
+
+@kernel
+def _update_gradient(hessian: Floats, coef: Floats, origin: Floats, base: Floats, out: Floats) -> float:
+    """out = base + hessian @ (coef - origin). Returns the size of the terms, in scaled units."""
+    reach = 0.0
+    for j in range(len(coef)):
+        out[j] = base[j]
+    for k in range(len(coef)):
+        move = coef[k] - origin[k]
+        if move != 0:
+            reach += abs(move) * np.sqrt(hessian[k, k])
+            for j in range(len(coef)):
+                out[j] += move * hessian[k, j]
+    return reach
+
+
+@inlined
+def _kink(face: _Face, penalty: Penalty, j: int, direction: float) -> float:
+    """Where coefficient j must stop when it moves in this direction."""
+    crossing = penalty.l1[j] > 0 and face.signs[j] * direction < 0
+    if direction > 0:
+        return min(penalty.upper[j], 0.0) if crossing else penalty.upper[j]
+    return max(penalty.lower[j], 0.0) if crossing else penalty.lower[j]
+
+
+@kernel
+def _advance(face: _Face, size: int, penalty: Penalty, length: float) -> tuple[float, int]:
+    """Move the members along `work` by `length`, or to the first kink. Returns who met it, or -1."""
+    blocker = -1
+    for place in range(size):
+        j, direction = face.members[place], face.work[place]
+        if direction != 0:
+            room = max((_kink(face, penalty, j, direction) - face.coef[j]) / direction, 0.0)
+            if room < length:
+                length, blocker = room, place
+    for place in range(size):
+        j, direction = face.members[place], face.work[place]
+        moved = face.coef[j] + length * direction
+        face.coef[j] = _kink(face, penalty, j, direction) if place == blocker else moved
+    return length, blocker
+
+
+@kernel
+def _leave(face: _Face, size: int, place: int) -> int:
+    remove(face.upper, size, place)
+    for later in range(place, size - 1):
+        face.members[later] = face.members[later + 1]
+    return size - 1
+
+
+@kernel
+def _descend(face: _Face, size: int, penalty: Penalty) -> int:
+    """Minimise over the members, dropping each that meets a kink. Returns how many remain."""
+    pull = np.empty(len(face.coef))
+    for place in range(size):
+        j = face.members[place]
+        pull[j] = -face.gradient[j] - penalty.l1[j] * face.signs[j] - penalty.l2[j] * face.coef[j]
+    share = 1.0
+    while True:
+        for place in range(size):
+            face.work[place] = share * pull[face.members[place]]
+        forward(face.upper, size, face.work)
+        backward(face.upper, size, face.work)
+        length, blocker = _advance(face, size, penalty, 1.0)
+        if blocker < 0:
+            return size
+        share *= 1 - length
+        size = _leave(face, size, blocker)
+
+
+@inlined
+def _descent(face: _Face, penalty: Penalty, j: int) -> float:
+    """The rate at which the objective falls as coefficient j moves, signed by the direction."""
+    coef, l1 = face.coef[j], penalty.l1[j]
+    slope = face.gradient[j] + penalty.l2[j] * coef
+    up, down = -slope - (l1 if coef >= 0 else -l1), slope - (l1 if coef <= 0 else -l1)
+    if up > 0 and coef < penalty.upper[j]:
+        return up
+    return -down if down > 0 and coef > penalty.lower[j] else 0.0
+
+
+@inlined_loop
+def _project(hessian: Floats, face: _Face, size: int, j: int) -> float:
+    """Put column j of the factor in `work`. Returns the sum of squares that members explain."""
+    for place in range(size):
+        face.work[place] = hessian[j, face.members[place]]
+    forward(face.upper, size, face.work)
+    explained = 0.0
+    for place in range(size):
+        explained += face.work[place] ** 2
+    return explained
+
+
+@kernel
+def _grow(hessian: Floats, face: _Face, size: int, penalty: Penalty, noise: float) -> tuple[int, int, float]:
+    """Let the coefficients with the steepest descent join.
+
+    Returns the new size, how many changes were made, and the gain that dependence may have put out
+    of reach.
+    """
+    scores = np.zeros(len(face.coef))
+    for j in range(len(scores)):
+        rate, length = abs(_descent(face, penalty, j)), np.sqrt(hessian[j, j] + penalty.l2[j])
+        if length == 0:
+            face.coef[j] = min(max(0.0, penalty.lower[j]), penalty.upper[j])
+        elif rate > noise * length + 1e-12 * penalty.l1[j]:
+            scores[j] = rate / length
+    for place in range(size):
+        scores[face.members[place]] = 0
+    joined, unreachable = 0, 0.0
+    while joined < 4 + size // 6:
+        j = np.argmax(scores)
+        if scores[j] == 0:
+            break
+        score, scores[j] = scores[j], 0
+        rate, diagonal = _descent(face, penalty, j), hessian[j, j] + penalty.l2[j]
+        face.signs[j] = np.sign(face.coef[j] if face.coef[j] != 0 else rate)
+        pivot = diagonal - _project(hessian, face, size, j)
+        if pivot > _DEPENDENT * diagonal:
+            for place in range(size):
+                face.upper[place, size] = face.work[place]
+            face.upper[size, size], face.members[size] = np.sqrt(pivot), j
+            size, joined = size + 1, joined + 1
+        elif joined:
+            break
+        else:
+            blocker = _trade(face, size, penalty, j, rate / (_DEPENDENT * diagonal))
+            if blocker >= 0:
+                return (_leave(face, size, blocker) if blocker < size else size), 1, 0.0
+            unreachable += score**2 / _ROUNDING
+    return size, joined, unreachable
+
+
+@kernel
+def _trade(face: _Face, size: int, penalty: Penalty, j: int, furthest: float) -> int:
+    """Move a dependent coefficient against the members, keeping the fit, until one meets a kink.
+
+    Returns that one's place (`size` for j itself), or -1 after no move if none is near enough.
+    """
+    backward(face.upper, size, face.work)
+    direction = np.sign(furthest)
+    for place in range(size):
+        face.work[place] *= -direction
+    face.members[size], face.work[size] = j, direction
+    before = face.coef.copy()
+    _, blocker = _advance(face, size + 1, penalty, abs(furthest))
+    if blocker < 0:
+        for k in range(len(before)):
+            face.coef[k] = before[k]
+    return blocker

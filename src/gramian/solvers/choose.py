@@ -1,0 +1,196 @@
+"""The one place where a method is chosen: first shrink the problem, then pick a solver for it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from gramian.arrays import Floats
+from gramian.data import statistics
+from gramian.data.source import Source
+from gramian.losses import Loss
+from gramian.penalty import no_penalty
+from gramian.solvers.conjugate_gradients import ConjugateGradients
+from gramian.solvers.coordinate_descent import CoordinateDescent
+from gramian.solvers.dependence import without_dependence
+from gramian.solvers.gram_lasso import gram_lasso
+from gramian.solvers.hessian import Hessian, hessian_cost
+from gramian.solvers.iterative_squares import iterative_squares, with_minimum_norm
+from gramian.solvers.lbfgs import lbfgs
+from gramian.solvers.least_squares import DIRECT, least_squares
+from gramian.solvers.newton import Method, newton
+from gramian.solvers.problem import PathSolver, Problem, Settings
+from gramian.solvers.row_space import row_space
+from gramian.solvers.solution import Solution
+from gramian.solvers.targets import each_target
+from gramian.solvers.working_set import working_set
+
+SOLVERS = ("auto", *DIRECT, "cg", "cd", "newton", "lbfgs")
+
+_NEWTON = {
+    "newton": Method("newton", Hessian),
+    "cg": Method("cg", ConjugateGradients),
+    "cd": Method("cd", CoordinateDescent),
+    "lbfgs": Method("lbfgs", ConjugateGradients, lbfgs),
+}
+#: The side of the largest square matrix that the automatic choice will form.
+LARGEST_MATRIX = 5000
+_LARGEST_ON_REQUEST = 20_000
+
+
+def solve(problem: Problem, settings: Settings, start: Floats | None = None) -> Solution:
+    """Minimise the problem's objective. Least squares may have several targets."""
+    (solution,) = _reduce(problem, (1.0,), settings, start)
+    return solution._replace(passes=problem.data.reads[0] / problem.data.size)
+
+
+def solve_path(
+    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None = None
+) -> Iterator[Solution]:
+    """Minimise with the penalty multiplied by each of these decreasing strengths in turn."""
+    data, _, penalty = problem
+    positive = [strength for strength in strengths if strength > 0]
+    reads = data.reads[0]
+    for solution in _reduce(problem, positive, settings, start) if positive else ():
+        yield solution._replace(passes=(data.reads[0] - reads) / data.size)
+        reads = data.reads[0]
+    if len(positive) < len(strengths):
+        bounds_only = penalty.scaled(0.0).take(np.arange(data.width))
+        yield from [solve(problem._replace(penalty=bounds_only), settings)] * (len(strengths) - len(positive))
+
+
+def works_from_gram(data: Source, loss: Loss, settings: Settings) -> bool:
+    """Whether a path needs nothing from these rows but their Gram matrix."""
+    problem = Problem(data, loss, no_penalty(data.width))
+    return problem.is_least_squares and settings.solver == "auto" and not _is_wide(problem) and _prefers_hessian(problem, 100)
+
+
+def prepare_path(data: Source, loss: Loss, settings: Settings) -> None:
+    """Sum the Gram matrix now if it will be needed: the columns' spreads then cost no pass."""
+    if works_from_gram(data, loss, settings):
+        statistics.gram(data)
+
+
+def _solves_directly(problem: Problem, settings: Settings) -> bool:
+    """Whether one factorisation gives the answer, for any number of targets."""
+    if not (problem.is_least_squares and problem.penalty.smooth):
+        return False
+    if settings.solver != "auto":
+        return settings.solver in (*DIRECT, "newton")
+    data = problem.data
+    if data.width < 200:
+        return True
+    if not problem.penalty.l2.any():  # Only a factorisation gives the rank.
+        return min(data.width, data.n_rows) <= LARGEST_MATRIX and data.width * data.n_rows < 1e12
+    return _prefers_hessian(problem, 100)
+
+
+def _reduce(
+    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+) -> Iterator[Solution]:
+    data, _, penalty = problem
+    if settings.solver != "auto":
+        _check_request(problem, settings.solver)
+    if penalty.smooth and settings.solver in ("auto", "newton", *DIRECT) and _is_wide(problem):
+        reduction = row_space(problem)
+        if reduction is not None:
+            return reduction.solve(_reduce, strengths, settings)
+    if _solves_directly(problem, settings) and (data.width <= _LARGEST_ON_REQUEST or _may_densify(problem)):
+        return least_squares(problem, strengths, settings)
+    if data.target_shift.ndim and problem.is_least_squares:
+        return each_target(_reduce, problem, strengths, settings, start)
+    if problem.is_least_squares and not (penalty.smooth or penalty.l1.any() or penalty.l2.any()):
+        return _bounded_squares(problem, strengths, settings, start)
+    free = int(penalty.free.sum())
+    if 1 < free <= LARGEST_MATRIX or (free > 1 and _may_densify(problem)):
+        return without_dependence(_screen, problem, strengths, settings, start)
+    solutions = _screen(problem, strengths, settings, start)
+    if free == data.width > 1 and problem.is_least_squares:
+        return (with_minimum_norm(problem, solution) for solution in solutions)
+    return solutions
+
+
+def _bounded_squares(
+    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+) -> Iterator[Solution]:
+    """Try without the bounds first: that fit is more accurate, and tells the rank."""
+    unbounded, found = problem._replace(penalty=no_penalty(problem.data.width)), None
+    if settings.solver == "auto" and _solves_directly(unbounded, settings):
+        (found,) = _reduce(unbounded, (1.0,), settings, None)
+        if np.array_equal(problem.penalty.clip(found.coef), found.coef):
+            return iter([found] * len(strengths))
+    solutions = _iterate(problem, strengths, settings, start)
+    if found is None:
+        return solutions
+    return (s._replace(rank=found.rank, dependent=found.dependent, factor=found.factor) for s in solutions)
+
+
+def _screen(
+    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+) -> Iterator[Solution]:
+    passes = min(10 * len(strengths), 100) if problem.is_least_squares else 5
+    if not problem.penalty.smooth and problem.penalty.l1.any() and not _prefers_hessian(problem, passes):
+        return working_set(_iterate, problem, strengths, settings, start)
+    return _iterate(problem, strengths, settings, start)
+
+
+def _iterate(
+    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+) -> Iterator[Solution]:
+    return _solver(problem, settings.solver, len(strengths))(problem, strengths, settings, start)
+
+
+def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
+    smooth = problem.penalty.smooth
+    if name == "auto":
+        passes = 30 if smooth else 300 * (fits if problem.is_least_squares else 1)
+        name = "newton" if _prefers_hessian(problem, passes) else "cg" if smooth else "cd"
+    if not problem.is_least_squares or name == "lbfgs":
+        return partial(newton, _NEWTON[name])
+    if name in ("cg", "cd"):
+        return partial(iterative_squares, name)
+    return least_squares if smooth else gram_lasso
+
+
+def _prefers_hessian(problem: Problem, passes: float) -> bool:
+    """Whether forming and factoring the Hessian costs less than this many passes over the data."""
+    data, loss = problem.data, problem.loss
+    if problem.is_least_squares and "gram" in data.known:
+        return True
+    size = data.width * (loss.shape[0] if loss.shape else 1)
+    hessian = data.n_rows * hessian_cost(data, loss) + size**3 / 150 + 4 * size**2
+    one_pass = data.n_rows * data.X.pass_cost * size / data.width + 30_000
+    return size <= LARGEST_MATRIX and hessian <= passes * one_pass
+
+
+def _is_wide(problem: Problem) -> bool:
+    """Whether a matrix with a side for each row is the cheap way to a smooth optimum."""
+    data = problem.data
+    if data.width < max(2 * data.n_rows + 2, 200) or data.n_rows > LARGEST_MATRIX:
+        return False
+    if not problem.penalty.l2.any():
+        return problem.is_least_squares
+    return data.n_rows**3 / 50 < 300 * data.n_rows * data.X.pass_cost
+
+
+def _may_densify(problem: Problem) -> bool:
+    """Whether a QR decomposition of the rows themselves is affordable."""
+    data = problem.data
+    return data.n_rows <= LARGEST_MATRIX and data.is_dense
+
+
+def _check_request(problem: Problem, name: str) -> None:
+    if name in DIRECT and not problem.is_least_squares:
+        reason = "solves only least squares"
+    elif name in (*DIRECT, "cg", "lbfgs") and not problem.penalty.smooth:
+        reason = "cannot handle an L1 penalty or bounds"
+    elif (
+        name in (*DIRECT, "newton")
+        and problem.penalty.smooth
+        and np.prod(problem.shape) > _LARGEST_ON_REQUEST
+        and not _may_densify(problem)
+    ):
+        reason = f"would need a square matrix of side {np.prod(problem.shape)}"
+    else:
+        return
+    raise ValueError(f"solver={name!r} {reason}. Use solver='auto'.")

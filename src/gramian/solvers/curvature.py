@@ -1,0 +1,116 @@
+"""Decides which Hessian Newton's method uses: of a sample or all rows, fresh or from earlier."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from gramian.arrays import Floats
+from gramian.data.source import Rows, Source
+from gramian.losses import Loss
+from gramian.penalty import Penalty
+from gramian.solvers.hessian import Hessian, hessian_cost
+from gramian.solvers.lbfgs import Memory
+from gramian.solvers.objective import Model, Objective, Point, Step
+
+Builder: TypeAlias = Callable[[Source, Loss, Floats], Model]
+
+_ITERATION_OVERHEAD = 50_000
+# A sample is too small when a step on its Hessian leaves more than this share of the gain.
+_POOR_SAMPLE = 0.1
+
+
+class Curvature:
+    """The loss's Hessian is at least `share` times the model's, apart from rows in `unsettled`."""
+
+    def __init__(self, objective: Objective, build: Builder, sample: Source | None) -> None:
+        self.objective, self.build = objective, build
+        self.explicit = build is Hessian
+        self.rows = objective.data
+        if sample is not None and self.explicit and self._relative_cost() > 2:
+            self.rows = sample
+        self.model: Model | None = None
+        self.anchor = np.zeros(0)
+        self.begin()
+
+    @property
+    def share(self) -> float:
+        return self.rows.total_weight / self.objective.data.total_weight
+
+    def begin(self) -> None:
+        """Start on a new penalty. The model may still serve."""
+        self.last_gain, self.memory = np.inf, Memory()
+
+    def step(self, point: Point, penalty: Penalty, goal: float) -> Step:
+        cost = self._relative_cost() if self.explicit else 0.0
+        if self.model is None or cost < 1:
+            self.refresh(point)
+        step = self._step(point, penalty, goal)
+        # The dearer a Hessian, the slower the progress we accept from an old one.
+        if self.anchor is not point.coef and step.gain > self.last_gain * min(0.3, 1e-3 ** (1 / max(cost, 1))):
+            self.refresh(point)
+            step = self._step(point, penalty, goal)
+        if self.share < 1 and step.gain > max(_POOR_SAMPLE * self.last_gain, goal):
+            self.widen(point)
+            step = self._step(point, penalty, goal)
+        self.last_gain = step.gain
+        if isinstance(self.model, Hessian) and penalty.smooth:
+            gradient = point.gradient + penalty.l2 * point.coef
+            self.memory.add(point.coef, gradient)
+            if self.share < 1 or self.anchor is not point.coef:
+                return step._replace(change=self.memory.direction(gradient, self.model.solve))
+        return step
+
+    def refresh(self, point: Point) -> None:
+        if self.anchor is not point.coef:
+            self.anchor, self.model = point.coef, None
+            self.model = self.build(self.rows, self.objective.loss, self._shaped(point.coef))
+            if self.share == 1:
+                self.memory = Memory()
+
+    def widen(self, point: Point) -> None:
+        """Give up the sample, and any old model, for the exact Hessian."""
+        if self.share < 1:
+            self.rows, self.anchor = self.objective.data, np.zeros(0)
+        self.refresh(point)
+
+    def is_exact(self, point: Point) -> bool:
+        return self.share == 1 and self.anchor is point.coef
+
+    def unsettled(self, point: Point, step: Step) -> float:
+        """The part of a step's gain that rests on rows whose curvature it cuts by half.
+
+        A Newton decrement bounds the gap only if there is no such part. There is one when rows
+        are separated, and when one extreme row hides the rest.
+        """
+        coefs = map(self._shaped, (self.anchor, point.coef + step.change, step.change))
+        total = self.rows.sum(partial(_unsettled, self.objective.loss, *coefs), size=1)
+        return total / (2 * self.rows.total_weight)
+
+    def _step(self, point: Point, penalty: Penalty, goal: float) -> Step:
+        if self.share < 1 and isinstance(self.model, Hessian) and point.gradient[self.model.unseen].any():
+            self.widen(point)
+        assert self.model is not None
+        return self.model.step(point, penalty, goal)
+
+    def _shaped(self, coef: Floats) -> Floats:
+        return coef.reshape(self.objective.shape)
+
+    def _relative_cost(self) -> float:
+        """Of a fresh Hessian and its factor, in gradient passes."""
+        data, size = self.objective.data, len(self.objective.penalty.l1)
+        hessian = self.rows.n_rows * hessian_cost(data, self.objective.loss) + size**3 / 150
+        return hessian / (data.n_rows * data.X.pass_cost * size / data.width + _ITERATION_OVERHEAD)
+
+
+def _unsettled(loss: Loss, anchor: Floats, target: Floats, change: Floats, rows: Rows) -> float:
+    before = loss.evaluate(rows.y, rows.eta(anchor), rows.weights)[2]
+    after = loss.evaluate(rows.y, rows.eta(target), rows.weights)[2]
+    flattening = after < 0.5 * before
+    if not flattening.any():
+        return 0.0
+    moves = rows.X.matvec(change)
+    if loss.shape:
+        moves = moves - (before * moves).sum(axis=1, keepdims=True) / rows.weights[:, None]
+    return float((before * moves**2)[flattening].sum())

@@ -1,0 +1,70 @@
+"""Least squares without a Gram matrix: the quadratic model is the loss itself."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gramian.arrays import Floats
+from gramian.penalty import Penalty
+from gramian.solvers.conjugate_gradients import ConjugateGradients
+from gramian.solvers.coordinate_descent import CoordinateDescent
+from gramian.solvers.objective import Objective
+from gramian.solvers.problem import Problem, Settings
+from gramian.solvers.solution import Solution, Status
+
+_MOST_RESTARTS = 6
+
+
+def iterative_squares(
+    name: str, problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+) -> Iterator[Solution]:
+    """By conjugate gradients ("cg") or coordinate descent ("cd")."""
+    objective = Objective(problem)
+    build = ConjugateGradients if name == "cg" else CoordinateDescent
+    model = build(problem.data, problem.loss, objective.null, settings.max_iter)
+    # A gap is quadratic in the error of ridge coefficients, which should match a direct solve.
+    aim = settings.aim(problem.data, len(strengths))
+    aim = aim * 1e-4 if problem.penalty.smooth else max(aim, 1e-12)
+
+    def minimise(guess: Floats | None, penalty: Penalty) -> Solution:
+        point, done = objective.first_point(guess, penalty), 0
+        # The goal is relative to an objective that is known only at the end: repeat if it fell far.
+        for _ in range(_MOST_RESTARTS):
+            step = model.step(point, penalty, aim * objective.scale(point, penalty) / 2, True)
+            done += step.iterations
+            solution = objective.after(point, step, penalty, name, 0.0, done)
+            end = point._replace(coef=solution.coef, loss=solution.loss)
+            gap = float(step.remainder / objective.scale(end, penalty))
+            if gap <= aim or done >= model.limit:
+                break
+            point = objective.at(solution.coef)
+        if gap > settings.tol:
+            status = Status.ITERATION_LIMIT if done >= model.limit else Status.STALLED
+            return solution._replace(status=status, certificate=gap)
+        return solution._replace(certificate=gap)
+
+    return objective.follow(minimise, strengths, objective.centre(start))
+
+
+def with_minimum_norm(problem: Problem, solution: Solution) -> Solution:
+    """Find any dependence behind an iterative, unpenalised least-squares fit, and undo its effect."""
+    data, none = problem.data, problem.penalty.l2
+    model = ConjugateGradients(data, problem.loss, solution.coef)
+
+    def recover(coef: Floats, scaled: bool) -> tuple[Floats, bool]:
+        """Coefficients with the same fitted values and the least norm, scaled or as given."""
+        right = model.multiply(coef)
+        goal = 1e-16 * (coef @ right)
+        step = model.solve(right, none, goal, scaled=scaled)
+        return step.change, step.remainder <= 1e4 * goal
+
+    lengths = np.sqrt(model.diagonal)
+    probe = np.random.default_rng(0).standard_normal(data.width) / np.where(lengths > 0, lengths, 1)
+    lost = np.abs(probe - recover(probe, True)[0]) * lengths > 1e-5
+    dependent = tuple(np.flatnonzero((lost | (lengths == 0))[1:]).tolist())
+    if not lost.any():
+        return solution._replace(dependent=dependent, rank=int((lengths[1:] > 0).sum()))
+    centred, reached = recover(data.centre(solution.coef), False)
+    if not reached:
+        return solution._replace(dependent=dependent, status=Status.STALLED)
+    return solution._replace(coef=data.uncentre(centred), dependent=dependent)

@@ -1,0 +1,124 @@
+"""Newton's method (IRLS) with step halving; proximal Newton where there is L1 or a bound."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gramian.arrays import Floats
+from gramian.data import statistics
+from gramian.data.source import Source
+from gramian.penalty import Penalty
+from gramian.solvers.curvature import Builder, Curvature
+from gramian.solvers.objective import Objective, Point
+from gramian.solvers.problem import Problem, Settings
+from gramian.solvers.solution import Solution, Status
+
+#: A cheaper method that gets near the optimum first. It takes a relative gap and an iteration
+#: limit, and returns its point and its iterations.
+Approach: TypeAlias = Callable[[Objective, Point, Penalty, float, int], tuple[Point, int]]
+
+_MOST_STEPS = 200
+_MOST_APPROACH_STEPS = 5000
+_SAMPLE_RATIO = 16
+_ROWS_PER_COEFFICIENT = 30
+# Rows whose part in the loss is below this share of it are predicted perfectly.
+_NEGLIGIBLE = 1e-13
+
+
+class Method(NamedTuple):
+    name: str
+    build: Builder
+    approach: Approach | None = None
+
+
+def newton(
+    method: Method,
+    problem: Problem,
+    strengths: Sequence[float],
+    settings: Settings,
+    start: Floats | None,
+) -> Iterator[Solution]:
+    solver = _Newton(method, problem, settings)
+    solver.aim = settings.aim(problem.data, len(strengths))
+    guess = solver.pilot(strengths[0]) if start is None else solver.objective.centre(start)
+    return solver.objective.follow(solver.minimise, strengths, guess)
+
+
+class _Newton:
+    def __init__(self, method: Method, problem: Problem, settings: Settings) -> None:
+        self.method, self.problem, self.settings, self.aim = method, problem, settings, settings.tol
+        self.objective = Objective(problem)
+        self.sample = _sample(problem.data, len(self.objective.penalty.l1))
+        self.curvature = Curvature(self.objective, method.build, self.sample)
+
+    def pilot(self, strength: float) -> Floats | None:
+        """A start from a fit to the sample, good to about the sample's own error."""
+        if self.sample is None:
+            return None
+        small = _Newton(self.method, self.problem._replace(data=self.sample), Settings())
+        penalty = small.objective.penalty.scaled(strength)
+        point = small.objective.first_point(small.pilot(strength), penalty)
+        for _ in range(10):
+            enough = len(penalty.l1) / self.sample.n_rows * point.loss
+            step = small.curvature.step(point, penalty, enough / 10)
+            if step.gain <= enough:
+                return penalty.clip(point.coef + step.change)
+            better, _ = small.objective.search(point, step.change, penalty)
+            if better is None:
+                break
+            point = better
+        return None
+
+    def minimise(self, guess: Floats | None, penalty: Penalty) -> Solution:
+        objective, curvature = self.objective, self.curvature
+        point, done, limit = self._approach(objective.first_point(guess, penalty), penalty)
+        curvature.begin()
+        status = Status.ITERATION_LIMIT
+        while done < limit:
+            done += 1
+            scale = objective.scale(point, penalty)
+            step = curvature.step(point, penalty, self.aim * scale * curvature.share / 4)
+            gap = 2 * (step.gain + step.remainder) / curvature.share / scale
+            if gap <= (self.aim if done < limit else self.settings.tol):
+                unsettled = curvature.unsettled(point, step)
+                exact = curvature.is_exact(point)
+                if unsettled <= (_NEGLIGIBLE * objective.null_loss if exact else 0):
+                    # Take the last step too: it costs nothing, and gains several more digits.
+                    solution = objective.after(point, step, penalty, self.method.name, gap, done)
+                    return self._diverging(solution, step.change) if unsettled > step.gain / 2 else solution
+                if not exact:
+                    curvature.widen(point)
+                    continue
+            better, length = objective.search(point, step.change, penalty)
+            if better is None and curvature.is_exact(point):
+                status = Status.CONVERGED if gap <= self.settings.tol else Status.STALLED
+                break
+            point = better or point
+            if length < 1:
+                curvature.widen(point)
+        return Solution(point.coef, self.method.name, status, float(gap), done, point.loss)
+
+    def _approach(self, point: Point, penalty: Penalty) -> tuple[Point, int, int]:
+        """The point to take Newton steps from, the iterations used, and their limit."""
+        most = self.settings.max_iter
+        done = 0
+        if self.method.approach is not None:
+            budget = (most or _MOST_APPROACH_STEPS) - 1
+            point, done = self.method.approach(self.objective, point, penalty, self.aim, budget)
+        return point, done, most or done + _MOST_STEPS
+
+    def _diverging(self, solution: Solution, change: Floats) -> Solution:
+        """The last step still moved rows towards certainty: name its columns, if nothing stops them."""
+        data, _, penalty = self.problem
+        sizes = np.abs(change).reshape(data.width, -1).max(axis=1) * statistics.spread(data)
+        notable = sizes > 1e-4 * sizes.max()
+        if penalty.l1[notable].any() or penalty.l2[notable].any():
+            return solution
+        order = tuple(int(j) - 1 for j in np.argsort(-sizes) if notable[j] and j > 0)
+        return solution._replace(status=Status.SEPARATED, diverging=order)
+
+
+def _sample(data: Source, coefficients: int) -> Source | None:
+    count = data.n_rows // _SAMPLE_RATIO
+    return data.sample(count) if count >= max(_ROWS_PER_COEFFICIENT * coefficients, 1000) else None

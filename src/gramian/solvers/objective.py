@@ -1,0 +1,164 @@
+"""A problem's objective as iterative solvers see it: on flat coefficients for shifted columns."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gramian.arrays import EPSILON, Floats
+from gramian.data.source import Rows, Source
+from gramian.data.statistics import require_finite
+from gramian.losses import Loss
+from gramian.penalty import Penalty
+from gramian.solvers.problem import PERFECT_FIT, Problem
+from gramian.solvers.solution import Solution, Status
+
+_MOST_BACKTRACKS = 60
+# Changes in the loss below this share of it may be rounding.
+_BLUR = 1e-9
+
+
+class Point(NamedTuple):
+    """Coefficients, with the mean loss and its gradient there."""
+
+    coef: Floats
+    loss: float
+    gradient: Floats
+
+
+class Step(NamedTuple):
+    """A step to the minimum of a quadratic model of the loss, plus the penalty."""
+
+    change: Floats
+    #: How far the step lowers the model, and a bound on how much further it could fall.
+    gain: float
+    remainder: float = 0.0
+    iterations: int = 1
+
+
+class Model(Protocol):
+    """The curvature of the loss at some point, and a way to minimise with it."""
+
+    def step(self, point: Point, penalty: Penalty, goal: float, exact: bool = False) -> Step:
+        """Leave a remainder under `goal`. Unless `exact`, a gain above it permits a rough step."""
+
+
+class Objective:
+    def __init__(self, problem: Problem) -> None:
+        self.data, self.loss, self.shape = problem.data, problem.loss, problem.shape
+        self.penalty = problem.penalty.flattened(problem.loss.shape)
+        self.null, self.null_loss = null_fit(problem.data, problem.loss)
+        # A constant target leaves only rounding to compare a gap with.
+        rounding = EPSILON**1.3 * self.null[0] ** 2 + 1e-300
+        self.floor = max(PERFECT_FIT * self.null_loss, rounding)
+
+    def at(self, coef: Floats) -> Point:
+        """One pass over the data."""
+        data, classes = self.data, len(coef) // self.data.width
+        total, gradient = data.sum(
+            partial(_gradient, self.loss, coef.reshape(self.shape)),
+            data.X.pass_cost * (1 + classes) / 2,
+            len(coef),
+        )
+        return Point(coef, total / data.total_weight, gradient.reshape(-1) / data.total_weight)
+
+    def first_point(self, start: Floats | None, penalty: Penalty) -> Point:
+        """The point at `start`, unless the intercept alone is much better."""
+        if start is not None:
+            point = self.at(penalty.clip(start))
+            if point.loss <= 2 * self.null_loss and np.isfinite(point.gradient).all():
+                return point
+        point = self.at(penalty.clip(self.null))
+        require_finite(point.gradient)
+        return point
+
+    def scale(self, point: Point, penalty: Penalty) -> float:
+        """What gaps are relative to."""
+        return abs(point.loss) + penalty.value(point.coef) + self.floor
+
+    def after(
+        self, point: Point, step: Step, penalty: Penalty, solver: str, gap: float, iterations: int
+    ) -> Solution:
+        """The solution at the end of a step so exact that the model can be trusted for its loss."""
+        coef = penalty.clip(point.coef + step.change)
+        loss = max(float(point.loss - step.gain - penalty.rise(point.coef, coef)), 0.0)
+        return Solution(coef, solver, Status.CONVERGED, float(gap), iterations, loss)
+
+    def follow(
+        self,
+        minimise: Callable[[Floats | None, Penalty], Solution],
+        strengths: Sequence[float],
+        guess: Floats | None,
+    ) -> Iterator[Solution]:
+        """Minimise at each strength, starting from a line through the two solutions before it."""
+        earlier = None
+        for index, strength in enumerate(strengths):
+            solution = minimise(guess, self.penalty.scaled(strength))
+            yield solution._replace(coef=self.uncentre(solution.coef))
+            guess = coef = solution.coef
+            if earlier is not None and index + 1 < len(strengths) and strengths[index - 1] > strength:
+                ahead = (strengths[index + 1] - strength) / (strength - strengths[index - 1])
+                guess = coef + min(max(ahead, 0.0), 1.0) * (coef - earlier)
+                guess[(guess * coef <= 0) & (self.penalty.l1 > 0)] = 0
+            earlier = coef
+
+    def search(self, point: Point, change: Floats, penalty: Penalty) -> tuple[Point | None, float]:
+        """Shorten a step until it lowers the objective. Returns the new point and the length."""
+        before = penalty.value(point.coef)
+        slope = point.gradient @ change + penalty.rise(point.coef, point.coef + change)
+        length = 1.0
+        for attempt in range(_MOST_BACKTRACKS):
+            trial = self.at(penalty.clip(point.coef + length * change))
+            penalty_rise = penalty.rise(point.coef, trial.coef)
+            rise = trial.loss - point.loss + penalty_rise
+            if abs(rise) <= _BLUR * (abs(point.loss) + before):
+                # Too small to read from the values, but the gradients still show it.
+                rise = (point.gradient + trial.gradient) @ (trial.coef - point.coef) / 2 + penalty_rise
+            if rise < 0 and rise <= 1e-4 * length * slope:
+                return trial, length
+            length *= 0.5 if attempt < 2 else 0.1
+            if np.array_equal(point.coef + length * change, point.coef):
+                break
+        return None, 0.0
+
+    def centre(self, coef: Floats | None) -> Floats | None:
+        return None if coef is None else self.data.centre(coef).reshape(-1)
+
+    def uncentre(self, flat: Floats) -> Floats:
+        coef = self.data.uncentre(flat.reshape(self.shape))
+        if self.loss.shape:
+            # Adding a constant to every class changes nothing: report the sum as zero.
+            free = self.penalty.free.reshape(self.shape)[:, 0]
+            coef[free] -= coef[free].mean(axis=1, keepdims=True)
+        return coef
+
+
+def _gradient(loss: Loss, coef: Floats, rows: Rows) -> tuple[float, Floats]:
+    return rows.X.gradient(loss, coef, rows.y, rows.weights, rows.offset)
+
+
+def curvatures(loss: Loss, coef: Floats, rows: Rows) -> Floats:
+    return loss.evaluate(rows.y, rows.eta(coef), rows.weights)[2]
+
+
+def null_fit(data: Source, loss: Loss) -> tuple[Floats, float]:
+    """Flat coefficients that predict the mean with the intercept alone, and their mean loss."""
+    coef = np.zeros((data.width, *loss.shape))
+    if data.X.constant:
+        targets, offsets = data.sum(partial(_totals, loss), 2, 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            eta = loss.link(targets / data.total_weight)
+        coef[0] = np.nan_to_num(eta, posinf=20, neginf=-20) - offsets / data.total_weight
+    total = data.sum(partial(_constant_loss, loss, coef[0]), 5, 1)
+    return coef.reshape(-1), total / data.total_weight
+
+
+def _totals(loss: Loss, rows: Rows) -> tuple[Floats, Floats]:
+    offsets = np.zeros(()) if rows.offset is None else rows.weights @ rows.offset
+    return loss.target_sum(rows.y, rows.weights), offsets
+
+
+def _constant_loss(loss: Loss, intercept: Floats, rows: Rows) -> float:
+    eta = np.full((len(rows.y), *loss.shape), intercept)
+    return loss.evaluate(rows.y, eta if rows.offset is None else eta + rows.offset, rows.weights)[0]

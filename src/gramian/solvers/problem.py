@@ -1,0 +1,65 @@
+"""What a solver is asked."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from gramian.arrays import Floats, Indices
+from gramian.data.source import Source
+from gramian.losses import Loss, Squared
+from gramian.penalty import Penalty
+from gramian.solvers.solution import Solution
+
+TOLERANCE = 1e-7
+#: Gaps are relative to the objective plus this share of the loss of the intercept alone, so that
+#: a perfect fit can be certified too.
+PERFECT_FIT = 1e-9
+
+
+class Problem(NamedTuple):
+    """Minimise the weighted mean loss plus the penalty."""
+
+    data: Source
+    loss: Loss
+    penalty: Penalty
+
+    @property
+    def is_least_squares(self) -> bool:
+        return type(self.loss) is Squared
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the coefficients."""
+        return (self.data.width, *self.loss.shape)
+
+    def take(self, columns: Indices) -> "Problem":
+        """The problem with all other coefficients held at zero."""
+        return Problem(self.data.take(columns), self.loss, self.penalty.take(columns))
+
+    def widen(self, solution: Solution, columns: Indices) -> Solution:
+        """A solution of `self.take(columns)` as a solution of this problem."""
+        coef = np.zeros((self.data.width, *solution.coef.shape[1:]))
+        coef[columns] = solution.coef
+        return solution._replace(
+            coef=coef,
+            dependent=tuple(int(columns[j + 1]) - 1 for j in solution.dependent),
+            diverging=tuple(int(columns[j + 1]) - 1 for j in solution.diverging),
+        )
+
+
+class Settings(NamedTuple):
+    solver: str = "auto"
+    #: The relative objective gap to certify.
+    tol: float = TOLERANCE
+    max_iter: int | None = None
+
+    def aim(self, data: Source, fits: int) -> float:
+        """The gap to work towards: smaller than `tol` where steps are cheap."""
+        return max(self.tol * (1e-6 if fits == 1 and data.size < 50_000 else 1.0), 1e-13)
+
+
+#: Solves a problem with its penalty multiplied by each strength in turn, from an optional start.
+PathSolver: TypeAlias = Callable[
+    [Problem, Sequence[float], Settings, Floats | None], Iterator[Solution]
+]

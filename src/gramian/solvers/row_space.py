@@ -1,0 +1,122 @@
+"""Problems with far more columns than rows and an L2 penalty, or none, solved with n columns.
+
+Such an optimum is a combination of the rows. So X can give way to any L with L @ L.T = X @ X.T.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from gramian.arrays import Floats, Indices
+from gramian.data import statistics
+from gramian.data.dense import Dense
+from gramian.data.source import InMemory
+from gramian.penalty import elastic_net
+from gramian.runtime.threads import fold
+from gramian.solvers.conjugate_gradients import reciprocal
+from gramian.solvers.factor import cholesky
+from gramian.solvers.problem import PathSolver, Problem, Settings
+from gramian.solvers.solution import Solution
+
+# A column this much heavier than the n-th heaviest would drown the others in X @ X.T.
+_DOMINANT = 1e4
+_CONDITION_LIMIT = 1e8
+
+
+class _Root(NamedTuple):
+    columns: Floats
+    #: From coefficients of these columns to those of the design.
+    spread_out: Callable[[Floats], Floats]
+
+
+class RowSpace:
+    """`reduced` has the free and the dominant columns as they are, then L for all the others."""
+
+    def __init__(self, problem: Problem, explicit: Indices, root: _Root) -> None:
+        self.problem, self.explicit, self.root = problem, explicit, root
+        data, l2 = problem.data.in_memory(), problem.penalty.l2
+        design = Dense(np.hstack([data.X.take(explicit).to_array()[:, 1:], root.columns]))
+        design = design.centred() if data.X.constant else design.unshifted(0.0)
+        factor = np.append(l2[explicit[1:]], np.full(root.columns.shape[1], float(l2.any())))
+        self.reduced = Problem(
+            InMemory(design, data.y, data.weights, data.offset, reads=data.reads),
+            problem.loss,
+            elastic_net(design.width, l2=1.0, factor=factor),
+        )
+
+    def solve(self, solve: PathSolver, strengths: Sequence[float], settings: Settings) -> Iterator[Solution]:
+        data, count = self.problem.data, len(self.explicit)
+        for solution in solve(self.reduced, strengths, settings, None):
+            centred = self.root.spread_out(solution.coef[count:])
+            centred[self.explicit] = solution.coef[:count]
+            dependent = self._original(solution.dependent)
+            yield solution._replace(
+                coef=data.uncentre(centred),
+                dependent=dependent if self.problem.penalty.l2.any() else tuple(range(data.width - 1)),
+                diverging=self._original(solution.diverging),
+            )
+
+    def _original(self, columns: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(int(self.explicit[j + 1]) - 1 for j in columns if j + 1 < len(self.explicit))
+
+
+def row_space(problem: Problem) -> RowSpace | None:
+    """The reduction, or None where it would not be small or not be accurate."""
+    data, l2 = problem.data.in_memory(), problem.penalty.l2
+    scales = reciprocal(l2) if l2.any() else np.append(0.0, np.ones(data.width - 1))
+    squares = data.sum(lambda rows: rows.X.squares(rows.weights))
+    statistics.require_finite(squares)
+    heaviness = squares * scales
+    present = heaviness[heaviness > 0]
+    if len(present) > data.n_rows:
+        dominant = heaviness > _DOMINANT * np.partition(present, -data.n_rows)[-data.n_rows]
+        scales[np.argsort(-heaviness)[: min(dominant.sum(), data.n_rows // 4)] if dominant.any() else []] = 0
+    if (scales == 0).sum() > data.n_rows // 2 + 1:
+        return None
+    root = _by_cholesky(data, scales)
+    if root is None and l2.any() and data.is_dense:
+        root = _by_qr(data, scales)
+    return root and RowSpace(problem, np.flatnonzero(scales == 0), root)
+
+
+def _by_cholesky(data: InMemory, scales: Floats) -> _Root | None:
+    products = _row_products(data, scales)
+    factor = cholesky(products, None, np.zeros(data.n_rows), _CONDITION_LIMIT)
+    if factor is None or not len(factor.basis):
+        return None
+    columns = np.empty((data.n_rows, len(factor.basis)))
+    columns[factor.basis] = factor.upper.T
+    if len(factor.dependent):
+        columns[factor.dependent] = (factor.upper @ factor.combination).T
+        missed = products.diagonal() - np.square(columns).sum(axis=1)
+        if (np.abs(missed) > 1e-13 * products.diagonal()).any():
+            return None
+
+    def spread_out(coef: Floats) -> Floats:
+        mixture = np.zeros((data.n_rows, *coef.shape[1:]))
+        mixture[factor.basis] = linalg.solve_triangular(factor.upper, coef)
+        return (data.rmatvec(mixture).T * scales).T
+
+    return _Root(columns, spread_out)
+
+
+def _by_qr(data: InMemory, scales: Floats) -> _Root:
+    roots = np.sqrt(scales)
+    q, r = np.linalg.qr((data.X.to_array() * roots).T)
+    return _Root(r.T, lambda coef: ((q @ coef).T * roots).T)
+
+
+def _row_products(data: InMemory, scales: Floats) -> Floats:
+    """design @ diag(scales) @ design.T, a band of columns at a time."""
+
+    def band(span: tuple[int, int]) -> Floats:
+        columns = np.append(0, np.arange(*span))
+        return data.X.take(columns).transposed().gram(scales[columns])
+
+    count = max(2, int(data.size / max(1e6, 4 * data.n_rows**2)))
+    edges = np.unique(np.linspace(1, data.width, count + 1).astype(int))
+    data.reads[0] += data.size
+    return fold(band, list(pairwise(edges)))[1:, 1:]

@@ -1,0 +1,91 @@
+"""What a solver answers."""
+
+import warnings
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from gramian import errors
+from gramian.arrays import Floats
+
+if TYPE_CHECKING:
+    from gramian.solvers.factor import Factor
+
+
+class Status(StrEnum):
+    CONVERGED = "converged"
+    ITERATION_LIMIT = "iteration limit"
+    #: Rounding errors stopped progress before the tolerance was met.
+    STALLED = "stalled"
+    #: No finite optimum exists.
+    SEPARATED = "separated"
+
+
+class Solution(NamedTuple):
+    """Coefficients, and the evidence that they are optimal."""
+
+    #: The intercept, then one row for each column, in the caller's units.
+    coef: Floats
+    solver: str
+    status: Status
+    #: A bound on (objective - optimum) / objective, from a duality gap or a Newton decrement.
+    certificate: float
+    iterations: int
+    #: The weighted mean loss, without the penalty.
+    loss: float
+    #: How many times over the data were read.
+    passes: float = 0.0
+    #: The number of independent unpenalised columns, not counting the intercept, where known.
+    rank: int | None = None
+    #: Columns of X that take part in a linear dependence.
+    dependent: tuple[int, ...] = ()
+    #: Columns of X whose coefficients grow without limit, the strongest first.
+    diverging: tuple[int, ...] = ()
+    #: The factorisation behind a direct solution.
+    factor: "Factor | None" = None
+
+    def warn(
+        self,
+        names: Sequence[str] | None = None,
+        not_converged: type[Warning] = errors.ConvergenceWarning,
+        separated: type[Warning] = errors.SeparationWarning,
+    ) -> None:
+        """Tell the caller whatever is wrong with this fit."""
+        if self.dependent:
+            rank = "not full rank" if self.rank is None else f"rank {self.rank}"
+            _warn(
+                f"The unpenalised columns of X have {rank}. Linearly dependent, with the intercept "
+                f"if there is one: {_list(self.dependent, names)}. Many fits are equally good; "
+                "this one has the minimum norm, where no bound binds. For a unique fit, drop "
+                "columns or add an L2 penalty.",
+                errors.RankWarning,
+            )
+        if self.status is Status.SEPARATED:
+            _warn(
+                f"No finite estimate exists, because of separation by {_list(self.diverging, names)}"
+                ": some rows are predicted perfectly, and these coefficients grow without limit. "
+                "Add a penalty, or drop or merge columns.",
+                separated,
+            )
+        elif self.status is not Status.CONVERGED:
+            remedy = "Raise max_iter"
+            if self.status is Status.STALLED:
+                remedy = "Drop nearly dependent columns or add an L2 penalty"
+            _warn(
+                f"Solver {self.solver!r} did not converge ({self.status}) in {self.iterations} "
+                f"iterations: the objective may be {self.certificate:.1e} (relative) above its "
+                f"minimum. {remedy}.",
+                not_converged,
+            )
+
+
+def _list(columns: Sequence[int], names: Sequence[str] | None, most: int = 10) -> str:
+    if not columns:
+        return "the intercept"
+    shown = ", ".join(str(j) if names is None else repr(str(names[j])) for j in columns[:most])
+    rest = f" and {len(columns) - most} more" if len(columns) > most else ""
+    return f"column{'s' if len(columns) > 1 else ''} {shown}{rest}"
+
+
+def _warn(message: str, category: type[Warning]) -> None:
+    warnings.warn(message, category, stacklevel=errors.caller_depth())
