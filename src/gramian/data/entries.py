@@ -68,7 +68,7 @@ class CodedEntries(NamedTuple):
         if position < n_numbers:
             return np.uintp(self.places[position]), self.values[row, position] - self.shift[position]
         code = self.codes[row, position - n_numbers]
-        return np.uintp(max(code, 0)), float(code >= 0)
+        return np.uintp(max(code, 0)), 1.0 if code >= 0 else 0.0
 
     def prefetch(self, i: int) -> None:
         prefetch(self.values, i * self.values.strides[0])

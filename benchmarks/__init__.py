@@ -1,0 +1,1 @@
+"""Races gramian against its peers: `python -m benchmarks --help`."""

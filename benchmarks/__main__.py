@@ -1,0 +1,89 @@
+"""Race gramian against its peers, each in its own process, and print the results."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.datasets import VARIANTS, Maker
+from benchmarks.runner import ACCURACY, OURS, save_task
+from benchmarks.workloads import WORKLOADS
+
+
+def _run(folder: Path, workload: str, name: str, budget: float) -> dict[str, Any]:
+    # A peer with conflicting requirements can have its own interpreter, such as ADELIE_PYTHON.
+    python = os.environ.get(f"{name.split()[0].upper()}_PYTHON", sys.executable)
+    command = [python, "-m", "benchmarks.runner", str(folder), workload, name, str(budget)]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=60 + 20 * budget)
+    except subprocess.TimeoutExpired:
+        return {"problem": "timed out"}
+    if done.returncode:
+        return {"problem": "failed: " + (done.stderr.strip().splitlines() or ["killed"])[-1][:90]}
+    return json.loads((folder / "result.json").read_text())
+
+
+def race(workload: str, variant: str | None, only: list[str] | None) -> None:
+    print(f"\n{workload}{f' ({variant})' if variant else ''}", flush=True)
+    try:
+        task = WORKLOADS[workload].make(Maker(variant))
+    except FileNotFoundError:
+        print("  skipped: set GRAMIAN_DATA to the folder of real data sets")
+        return
+    peers = [name for name in WORKLOADS[workload].peers if only is None or any(o in name for o in only)]
+    results, best, fastest = {}, None, 15.0
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        save_task(task, folder)
+        del task
+        for contender in (OURS, *peers):
+            (folder / "best.json").write_text(json.dumps(None if best is None else best.tolist()))
+            result = results[contender] = _run(folder, workload, contender, 1.5 * fastest)
+            if "objectives" in result:
+                values = np.array(result["objectives"])
+                best = values if best is None else np.fmin(best, values)
+                if contender != OURS and np.all(values <= best * (1 + ACCURACY)):
+                    fastest = min(fastest, result["seconds"])
+    _report(results, best, WORKLOADS[workload].target if variant is None else 1)
+
+
+def _report(results: dict[str, dict[str, Any]], best: Any, target: float) -> None:
+    accurate = {}
+    for name, result in results.items():
+        if "problem" in result:
+            print(f"  {name:30} {result['problem']}")
+            continue
+        gap = np.max(np.array(result["objectives"]) / best - 1)
+        if gap <= ACCURACY:
+            accurate[name] = result["seconds"]
+        memory = "" if np.isnan(result["memory"]) else f"+{result['memory']:.0f} MB"
+        notes = ("" if result["tol"] is None else f"tol {result['tol']:.0e}") + " not accurate" * int(not gap <= ACCURACY)
+        print(f"  {name:30} {1000 * result['seconds']:11.5g} ms {memory:>10}   gap {gap:7.1e}  {notes}")
+    ours = accurate.pop(OURS, None)
+    if ours and accurate:
+        rival = min(accurate, key=lambda name: accurate[name])
+        ratio = accurate[rival] / ours
+        print(f"  ratio {ratio:.1f} to {rival}; target {target:g}: {'met' if ratio >= target else 'MISSED'}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=f"all by default: {', '.join(WORKLOADS)}")
+    parser.add_argument("--variant", nargs="+", choices=VARIANTS, default=[None], help="vary the data")
+    parser.add_argument("--peers", nargs="*", help="only peers whose names contain one of these")
+    arguments = parser.parse_args()
+    for unknown in set(arguments.workloads) - set(WORKLOADS):
+        parser.error(f"no workload is named {unknown}")
+    for workload in arguments.workloads or WORKLOADS:
+        for variant in arguments.variant:
+            race(workload, variant, arguments.peers)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""Runs one contender, in a process of its own: `runner FOLDER WORKLOAD CONTENDER BUDGET`."""
+
+import ctypes
+import json
+import re
+import sys
+import time
+import warnings
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from benchmarks.contenders import Contender
+from benchmarks.task import Answer, Task, objectives
+from benchmarks.workloads import WORKLOADS
+
+ACCURACY = 1e-6
+OURS = "gramian"
+
+
+def save_task(task: Task, folder: Path) -> None:
+    """Arrays go in formats that any version of NumPy reads."""
+    fields = vars(task) | task.extra
+    del fields["extra"]
+    plain = {}
+    for name, value in fields.items():
+        if sparse.issparse(value):
+            sparse.save_npz(folder / f"{name}.npz", value, compressed=False)
+        elif hasattr(value, "to_pickle"):
+            value.to_pickle(folder / f"{name}.frame")
+        elif isinstance(value, np.ndarray):
+            np.save(folder / f"{name}.npy", value)
+        else:
+            plain[name] = value
+    (folder / "task.json").write_text(json.dumps(plain))
+
+
+def _load_task(folder: Path) -> Task:
+    fields = json.loads((folder / "task.json").read_text())
+    fields |= {file.stem: np.load(file) for file in folder.glob("*.npy")}
+    fields |= {file.stem: sparse.load_npz(file) for file in folder.glob("*.npz")}
+    for file in folder.glob("*.frame"):
+        import pandas as pd
+
+        fields[file.stem] = pd.read_pickle(file)
+    own = {name: fields.pop(name) for name in Task.__dataclass_fields__ if name in fields}
+    return Task(**own, extra=fields)
+
+
+def _memory(field: str) -> float:
+    """In MB, on Linux."""
+    with suppress(OSError):
+        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+    return np.nan
+
+
+def _timed(contender: Contender, task: Task, tol: Any) -> tuple[float, Answer]:
+    start = time.perf_counter()
+    answer = contender.solve(task, tol)
+    return answer.seconds or time.perf_counter() - start, answer
+
+
+def measure(contender: Contender, task: Task, best: Any, budget: float) -> dict[str, Any]:
+    """Time the loosest tolerance that is accurate. Give up on one that is slow and still is not."""
+    for attempt, tol in enumerate(contender.tolerances):
+        seconds, answer = _timed(contender, task, tol)
+        values = objectives(task, answer)
+        accurate = best is None or bool(np.all(values <= best * (1 + ACCURACY)))
+        if accurate or (seconds > budget and attempt > 0):
+            break
+    memory = np.nan
+    if accurate and (answer.seconds is None or seconds < budget):
+        time.sleep(0.2)  # Let idle BLAS threads, woken by the judging, stop spinning.
+        with suppress(OSError, AttributeError):
+            ctypes.CDLL("libc.so.6").malloc_trim(0)
+            Path("/proc/self/clear_refs").write_text("5")
+        before, deadline = _memory("VmRSS"), time.perf_counter() + 1.5
+        times = [_timed(contender, task, tol)[0]]
+        memory = _memory("VmHWM") - before if answer.seconds is None else np.nan
+        while time.perf_counter() < deadline or (len(times) < 3 and times[0] < 3):
+            times.append(_timed(contender, task, tol)[0])
+        seconds = min(times)
+    return {"seconds": seconds, "memory": memory, "tol": tol, "objectives": values.tolist()}
+
+
+def main(folder: Path, workload: str, name: str, budget: float) -> None:
+    warnings.simplefilter("ignore")
+    race, best = WORKLOADS[workload], json.loads((folder / "best.json").read_text())
+    try:
+        contender = race.ours if name == OURS else race.peers[name]
+        result = measure(contender, _load_task(folder), best and np.array(best), budget)
+    except (ImportError, FileNotFoundError):
+        result = {"problem": "missing"}
+    (folder / "result.json").write_text(json.dumps(result))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3], float(sys.argv[4]))

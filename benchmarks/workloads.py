@@ -1,0 +1,171 @@
+"""The races. A workload is a way to make its task, a target ratio, and its contenders."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks import contenders as peers
+from benchmarks.contenders import TOLERANCES, Contender, estimator
+from benchmarks.datasets import Maker, real, with_c, with_path
+from benchmarks.task import Task
+
+SKLEARN, INTELEX = "sklearn.linear_model.", "sklearnex.linear_model."
+GLUM = "glum.GeneralizedLinearRegressor"
+
+
+class Workload(NamedTuple):
+    make: Callable[[Maker], Task]
+    #: The fastest accurate peer's time over ours.
+    target: float
+    ours: Contender
+    peers: dict[str, Contender]
+
+
+def _logistic(task: Task) -> dict[str, Any]:
+    return {"C": task.C, "l1_ratio": task.l1_ratio}
+
+
+def _glum(task: Task) -> dict[str, Any]:
+    return {"family": task.family, "alpha": task.alphas[0], "l1_ratio": task.l1_ratio}
+
+
+def _sklearn_logistic(*solvers: str) -> dict[str, Contender]:
+    name = SKLEARN + "LogisticRegression"
+    return {f"scikit-learn {s}": estimator(name, _logistic, solver=s, max_iter=1000) for s in solvers}
+
+
+def _ridge_alphas(task: Task) -> dict[str, Any]:
+    return {"alphas": np.geomspace(1e-2, 1e4, 100)}
+
+
+def _folds(task: Task) -> dict[str, Any]:
+    return {"alphas": task.alphas, "cv": 10}
+
+
+OLS = estimator("gramian.LinearRegression")
+OLS_PEERS = {
+    "intelex": estimator(INTELEX + "LinearRegression", tol=None),
+    "scikit-learn Ridge": estimator(SKLEARN + "Ridge", tol=None, alpha=0),
+    "scikit-learn": estimator(SKLEARN + "LinearRegression", tol=None),
+    "glum": estimator(GLUM, _glum, "gradient_tol"),
+}
+LOGISTIC = estimator("gramian.LogisticRegression", _logistic)
+TALL_LOGISTIC_PEERS = {
+    "scikit-learn newton-cholesky": _sklearn_logistic("newton-cholesky").popitem()[1],
+    **_sklearn_logistic("lbfgs", "newton-cg"),
+    "intelex": estimator(INTELEX + "LogisticRegression", _logistic, max_iter=1000),
+    "glum": estimator(GLUM, _glum, "gradient_tol"),
+}
+PATH = Contender(peers.gramian_path)
+LOGISTIC_PATH_PEERS = {
+    "adelie": Contender(peers.adelie, TOLERANCES[7:]),
+    "glmnet": peers.GLMNET,
+    "skglm": Contender(peers.skglm_path, TOLERANCES),
+}
+PATH_PEERS = LOGISTIC_PATH_PEERS | {
+    "scikit-learn": peers.centred_path(SKLEARN + "lasso_path", max_iter=100_000),
+    "celer": peers.centred_path("celer.celer_path", "lasso"),
+}
+
+
+def _lasso(make: Callable[[Maker], Task], eps: float, target: float) -> Workload:
+    return Workload(lambda m: with_path(make(m), eps), target, PATH, PATH_PEERS)
+
+
+def _logistic_path(make: Callable[[Maker], Task], target: float) -> Workload:
+    return Workload(lambda m: with_path(make(m), 1e-2), target, PATH, LOGISTIC_PATH_PEERS)
+
+
+WORKLOADS = {
+    "ols-tall": Workload(lambda m: m.task("gaussian", m.dense(10**6, 100), raw=True), 2, OLS, OLS_PEERS),
+    "ols-small": Workload(
+        lambda m: m.task("gaussian", m.dense(200, 10)),
+        2,
+        OLS,
+        {"statsmodels": Contender(peers.statsmodels_ols), **OLS_PEERS},
+    ),
+    "predict-one": Workload(
+        lambda m: m.task("gaussian", m.dense(200, 10)),
+        20,
+        peers.one_row("gramian.LinearRegression"),
+        {"scikit-learn": peers.one_row(SKLEARN + "LinearRegression")},
+    ),
+    "logistic-tall": Workload(
+        lambda m: with_c(m.task("binomial", m.dense(10**6, 100)), 1), 10, LOGISTIC, TALL_LOGISTIC_PEERS
+    ),
+    "logistic-raw": Workload(
+        lambda m: with_c(m.task("binomial", m.dense(10**6, 100), raw=True), 1), 20, LOGISTIC, TALL_LOGISTIC_PEERS
+    ),
+    "ridge-loo": Workload(
+        lambda m: m.task("gaussian", m.dense(10**5, 200)),
+        40,
+        estimator("gramian.RidgeCV", _ridge_alphas),
+        {"scikit-learn": estimator(SKLEARN + "RidgeCV", _ridge_alphas, None)},
+    ),
+    "lasso-tall": _lasso(lambda m: m.task("gaussian", m.dense(10**5, 300), 40), 1e-3, 2.5),
+    "lasso-cv": Workload(
+        lambda m: with_path(m.task("gaussian", m.dense(10**5, 300), 40), 1e-3),
+        30,
+        estimator("gramian.LassoCV", _folds),
+        {"scikit-learn": estimator(SKLEARN + "LassoCV", _folds, n_jobs=-1)},
+    ),
+    "lasso-wide": _lasso(lambda m: m.task("gaussian", m.dense(500, 20_000), 40), 1e-2, 4),
+    "lasso-sparse": _lasso(lambda m: m.task("gaussian", m.text(20_000, 100_000), 40), 1e-2, 2),
+    "logistic-wide": _logistic_path(lambda m: m.task("binomial", m.dense(500, 20_000), 40), 2),
+    "logistic-sparse": Workload(
+        lambda m: with_c(m.task("binomial", m.text(200_000, 500_000)), 10),
+        4,
+        LOGISTIC,
+        {
+            "liblinear dual": peers.liblinear(7),
+            "liblinear": peers.liblinear(0),
+            **_sklearn_logistic("newton-cg", "lbfgs"),
+        },
+    ),
+    "logistic-sparse-l1": Workload(
+        lambda m: with_c(m.task("binomial", m.text(200_000, 500_000)), 1, 1.0),
+        3,
+        LOGISTIC,
+        {"liblinear": peers.liblinear(6), "skglm": Contender(peers.skglm_path, TOLERANCES)},
+    ),
+    "softmax": Workload(
+        lambda m: with_c(m.task("multinomial", m.dense(10**5, 100)), 1),
+        3,
+        LOGISTIC,
+        _sklearn_logistic("newton-cg", "lbfgs") | {"intelex": TALL_LOGISTIC_PEERS["intelex"]},
+    ),
+    "riboflavin": _lasso(lambda m: real("gaussian", "wide/riboflavin.csv.gz"), 1e-2, 1),
+    "leukemia": _logistic_path(lambda m: real("binomial", "wide/leukemia.csv.gz"), 1),
+    "a9a": _logistic_path(lambda m: real("binomial", "sparse/a9a.train.svm.gz"), 1),
+    "imdb5k": _logistic_path(lambda m: real("binomial", "sparse/imdb5k.svm.gz"), 1),
+    "poisson-levels": Workload(
+        lambda m: m.levels(10**6),
+        3,
+        estimator("gramian.PoissonRegressor", lambda task: {"alpha": task.alphas[0]}),
+        {"glum": estimator(GLUM, _glum, "gradient_tol")},
+    ),
+    "huber": Workload(
+        lambda m: m.task("huber", m.dense(200_000, 20)),
+        5,
+        estimator("gramian.HuberRegressor"),
+        {"scikit-learn": estimator(SKLEARN + "HuberRegressor", lambda task: {}, max_iter=1000)._replace(
+            tolerances=(1e3, 1e2, 1e1, 1.0, *TOLERANCES)
+        )},
+    ),
+    "quantile": Workload(
+        lambda m: replace(m.task("quantile", m.dense(200_000, 20)), extra={"quantile": 0.9}),
+        2,
+        estimator("gramian.QuantileRegressor", quantile=0.9, alpha=0),
+        {
+            **{
+                f"quantreg {method}": peers.r_script(
+                    "quantreg", f'rq.wfit(cbind(1, X), y, {{quantile}}, weights, "{method}")', "fit$coefficients"
+                )
+                for method in ("pfn", "fn")
+            },
+            "statsmodels": Contender(peers.statsmodels_quantile, TOLERANCES),
+        },
+    ),
+}
