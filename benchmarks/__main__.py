@@ -36,7 +36,9 @@ def race(workload: str, variant: str | None, only: list[str] | None) -> None:
     except FileNotFoundError:
         print("  skipped: set GRAMIAN_DATA to the folder of real data sets")
         return
-    peers = [name for name in WORKLOADS[workload].peers if only is None or any(o in name for o in only)]
+    peers = [
+        name for name in WORKLOADS[workload].peers if only is None or any(o in name for o in only)
+    ]
     results, best, fastest = {}, None, 15.0
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -47,9 +49,10 @@ def race(workload: str, variant: str | None, only: list[str] | None) -> None:
             result = results[contender] = _run(folder, workload, contender, 1.5 * fastest)
             if "objectives" in result:
                 values = np.array(result["objectives"])
-                best = values if best is None else np.fmin(best, values)
-                if contender != OURS and np.all(values <= best * (1 + ACCURACY)):
-                    fastest = min(fastest, result["seconds"])
+                if best is None:
+                    best = values
+                elif np.all(values <= best * (1 + ACCURACY)):
+                    best, fastest = np.fmin(best, values), min(fastest, result["seconds"])
     _report(results, best, WORKLOADS[workload].target if variant is None else 1)
 
 
@@ -63,19 +66,25 @@ def _report(results: dict[str, dict[str, Any]], best: Any, target: float) -> Non
         if gap <= ACCURACY:
             accurate[name] = result["seconds"]
         memory = "" if np.isnan(result["memory"]) else f"+{result['memory']:.0f} MB"
-        notes = ("" if result["tol"] is None else f"tol {result['tol']:.0e}") + " not accurate" * int(not gap <= ACCURACY)
-        print(f"  {name:30} {1000 * result['seconds']:11.5g} ms {memory:>10}   gap {gap:7.1e}  {notes}")
+        notes = (
+            "" if result["tol"] is None else f"tol {result['tol']:.0e}"
+        ) + " not accurate" * int(not gap <= ACCURACY)
+        milliseconds = 1000 * result["seconds"]
+        print(f"  {name:30} {milliseconds:11.5g} ms {memory:>10}   gap {gap:7.1e}  {notes}")
     ours = accurate.pop(OURS, None)
     if ours and accurate:
         rival = min(accurate, key=lambda name: accurate[name])
         ratio = accurate[rival] / ours
-        print(f"  ratio {ratio:.1f} to {rival}; target {target:g}: {'met' if ratio >= target else 'MISSED'}", flush=True)
+        verdict = "met" if ratio >= target else "MISSED"
+        print(f"  ratio {ratio:.1f} to {rival}; target {target:g}: {verdict}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"all by default: {', '.join(WORKLOADS)}")
-    parser.add_argument("--variant", nargs="+", choices=VARIANTS, default=[None], help="vary the data")
+    parser.add_argument(
+        "--variant", nargs="+", choices=VARIANTS, default=[None], help="vary the data"
+    )
     parser.add_argument("--peers", nargs="*", help="only peers whose names contain one of these")
     arguments = parser.parse_args()
     for unknown in set(arguments.workloads) - set(WORKLOADS):

@@ -33,7 +33,10 @@ def load(name: str) -> Any:
 
 
 def estimator(
-    name: str, options: Callable[[Task], dict[str, Any]] = lambda task: {}, tol: str | None = "tol", **fixed: Any
+    name: str,
+    options: Callable[[Task], dict[str, Any]] = lambda task: {},
+    tol: str | None = "tol",
+    **fixed: Any,
 ) -> Contender:
     """A class with scikit-learn's interface. `tol` names its tolerance, if it should be tuned."""
     tuned = tol is not None and not name.startswith("gramian")
@@ -91,7 +94,9 @@ def centred_path(name: str, *arguments: Any, **options: Any) -> Contender:
             X, extra = X.tocsc(), {"X_offset": means, "X_scale": np.ones(len(means))}
         else:
             X = np.subtract(np.asarray(X), means, order="F")
-        coefs = load(name)(X, task.y - y_mean, *arguments, alphas=task.alphas, tol=tol, **options, **extra)[1].T
+        coefs = load(name)(
+            X, task.y - y_mean, *arguments, alphas=task.alphas, tol=tol, **options, **extra
+        )[1].T
         return Answer(y_mean - coefs @ means, coefs)
 
     return Contender(solve, TOLERANCES)
@@ -112,11 +117,19 @@ def adelie(task: Task, tol: float) -> Answer:
     y = task.y.astype(task.X.dtype)
     family = load(f"adelie.glm.{task.family}")(y, weights=task.weights)
     if "by_column" not in task.extra:  # Its own layout is given to it for free.
-        task.extra["by_column"] = task.X.tocsc() if sparse.issparse(task.X) else np.asfortranarray(task.X)
+        task.extra["by_column"] = (
+            task.X.tocsc() if sparse.issparse(task.X) else np.asfortranarray(task.X)
+        )
     X = task.extra["by_column"]
     X = load("adelie.matrix.sparse")(X) if sparse.issparse(X) else X
     state = load("adelie.grpnet")(
-        X, family, lmda_path=task.alphas, tol=tol, irls_tol=tol, early_exit=False, progress_bar=False
+        X,
+        family,
+        lmda_path=task.alphas,
+        tol=tol,
+        irls_tol=tol,
+        early_exit=False,
+        progress_bar=False,
     )
     return Answer(state.intercepts, state.betas)
 
@@ -126,14 +139,18 @@ def liblinear(solver: int, bias: float = 1.0) -> Contender:
 
     def solve(task: Task, tol: float) -> Answer:
         if "problem" not in task.extra:
-            task.extra["problem"] = load("liblinear.liblinear.problem")(2.0 * task.y - 1, task.X, bias)
+            task.extra["problem"] = load("liblinear.liblinear.problem")(
+                2.0 * task.y - 1, task.X, bias
+            )
         flags = f"-s {solver} -c {task.C} -e {tol} -B {bias} -q {'-R' * (solver != 7)}"
         start = time.perf_counter()
         model = load("liblinear.liblinearutil.train")(task.extra["problem"], flags)
         seconds = time.perf_counter() - start
         coef, intercept = model.get_decfun()
         coef = np.pad(coef, (0, task.X.shape[1] - len(coef)))
-        return Answer([model.get_labels()[0] * intercept], [model.get_labels()[0] * coef], seconds=seconds)
+        return Answer(
+            [model.get_labels()[0] * intercept], [model.get_labels()[0] * coef], seconds=seconds
+        )
 
     return Contender(solve, TOLERANCES)
 
@@ -143,12 +160,15 @@ suppressMessages(library(Matrix))
 numbers <- function(name) readBin(name, "double", file.size(name) / 8)
 y <- numbers("y"); alphas <- numbers("alphas"); weights <- numbers("weights")
 X <- if (file.exists("starts")) {
-  sparseMatrix(i = numbers("rows") + 1, p = numbers("starts"), x = numbers("X"), dims = numbers("shape"))
+  sparseMatrix(i = numbers("rows") + 1, p = numbers("starts"),
+               x = numbers("X"), dims = numbers("shape"))
 } else matrix(numbers("X"), length(y))
 """
 
 
-def r_script(package: str, call: str, coefs: str, tolerances: tuple[Any, ...] = (None,)) -> Contender:
+def r_script(
+    package: str, call: str, coefs: str, tolerances: tuple[Any, ...] = (None,)
+) -> Contender:
     """`call` fits X and y in R, and `coefs` reads (intercept, slopes) columns from its `fit`."""
 
     def solve(task: Task, tol: Any) -> Answer:
@@ -162,13 +182,18 @@ def r_script(package: str, call: str, coefs: str, tolerances: tuple[Any, ...] = 
         fit = call.format(tol=tol, family=task.family, **task.extra)
         script = f"""{_READ}
             if (!suppressMessages(require({package}))) quit(status = 3)
-            seconds <- function() {{ start <- Sys.time(); fit <<- {fit}; as.double(Sys.time() - start, units = "secs") }}
+            seconds <- function() {{
+              start <- Sys.time(); fit <<- {fit}
+              as.double(Sys.time() - start, units = "secs")
+            }}
             best <- seconds(); if (best < 2) best <- min(seconds(), seconds())
             writeBin(c(best, as.vector(as.matrix({coefs}))), "answer")"""
         with tempfile.TemporaryDirectory() as folder:
             for name, values in arrays.items():
                 np.ascontiguousarray(values, float).tofile(Path(folder, name))
-            done = subprocess.run(["Rscript", "-"], input=script, text=True, cwd=folder, capture_output=True)
+            done = subprocess.run(
+                ["Rscript", "-"], input=script, text=True, cwd=folder, capture_output=True
+            )
             if done.returncode:
                 raise ImportError(package) if done.returncode == 3 else RuntimeError(done.stderr)
             answer = np.fromfile(Path(folder, "answer"))
@@ -183,5 +208,5 @@ GLMNET = r_script(
     '{{ glmnet.control(fdev = 0, devmax = 1); glmnet(X, y, "{family}", weights, lambda = alphas, '
     "standardize = FALSE, thresh = {tol}, maxit = 1e7) }}",
     "coef(fit)",
-    TOLERANCES[7:],
+    TOLERANCES[4:],
 )

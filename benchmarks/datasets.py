@@ -10,7 +10,17 @@ from scipy import sparse, special
 
 from benchmarks.task import Task
 
-VARIANTS = ("small", "large", "fortran", "float32", "frame", "weights", "correlated", "sorted", "rare")
+VARIANTS = (
+    "small",
+    "large",
+    "fortran",
+    "float32",
+    "frame",
+    "weights",
+    "correlated",
+    "sorted",
+    "rare",
+)
 REAL = Path(os.environ.get("GRAMIAN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
@@ -25,7 +35,7 @@ class Maker:
         return {"small": n // 10, "large": n * 10}.get(self.variant or "", n)
 
     def dense(self, n: int, d: int) -> Any:
-        """Normal columns, correlated with their neighbours. Size variants change the longer side."""
+        """Normal columns, correlated with neighbours. Size variants change the longer side."""
         n, d = (self.rows(n), d) if n > d else (n, self.rows(d))
         correlation = 0.95 if self.variant == "correlated" else 0.5
         X = self.random.standard_normal((n, d))
@@ -39,7 +49,9 @@ class Maker:
         """75 Zipf-distributed draws a row, weighted as tf-idf and scaled to unit length."""
         n, d = self.rows(n), self.rows(d)
         chances = np.cumsum(1 / np.arange(1, d + 1))
-        words = self.random.permutation(d)[np.searchsorted(chances, self.random.random(75 * n) * chances[-1])]
+        words = self.random.permutation(d)[
+            np.searchsorted(chances, self.random.random(75 * n) * chances[-1])
+        ]
         starts = np.arange(0, 75 * n + 1, 75, dtype=np.int32)
         X = sparse.csr_matrix((np.ones(75 * n), words.astype(np.int32), starts), (n, d))
         X.sum_duplicates()
@@ -62,7 +74,9 @@ class Maker:
     def task(self, family: str, X: Any, support: int | None = None, raw: bool = False) -> Task:
         n, signal = X.shape[0], self.signal(X, support)
         if family == "binomial":
-            y = (self.random.random(n) < special.expit(2 * signal - 7 * (self.variant == "rare"))) * 1
+            y = (
+                self.random.random(n) < special.expit(2 * signal - 7 * (self.variant == "rare"))
+            ) * 1
         elif family == "multinomial":
             scores = np.column_stack([self.signal(X) for _ in range(10)])
             y = (scores + self.random.gumbel(size=scores.shape)).argmax(axis=1)
@@ -104,7 +118,9 @@ class Maker:
             frame[f"c{count}"] = pd.Categorical(codes)
             parts.append(sparse.csr_matrix((np.ones(len(X)), codes, np.arange(len(X) + 1))))
         design = sparse.hstack(parts, "csr")
-        return Task("poisson", frame, self.random.poisson(np.exp(eta)), [1e-4], extra={"design": design})
+        return Task(
+            "poisson", frame, self.random.poisson(np.exp(eta)), [1e-4], extra={"design": design}
+        )
 
 
 def real(family: str, name: str) -> Task:
@@ -115,7 +131,9 @@ def real(family: str, name: str) -> Task:
         from sklearn.datasets import load_svmlight_file
 
         X, y = load_svmlight_file(str(REAL / name))
-        X = sparse.csr_matrix((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape)
+        X = sparse.csr_matrix(
+            (X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), X.shape
+        )
     return Task(family, X, (y > 0) * 1 if family == "binomial" else y)
 
 

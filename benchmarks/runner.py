@@ -53,7 +53,9 @@ def _load_task(folder: Path) -> Task:
 def _memory(field: str) -> float:
     """In MB, on Linux."""
     with suppress(OSError):
-        return int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+        return (
+            int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+        )
     return np.nan
 
 

@@ -41,7 +41,9 @@ class Answer(NamedTuple):
 def fitted(model: Any, alpha: float | None = None) -> Answer:
     """The answer held by a scikit-learn style estimator."""
     scale = getattr(model, "scale_", None)
-    return Answer([model.intercept_], [model.coef_], None if alpha is None else [alpha], None, scale)
+    return Answer(
+        [model.intercept_], [model.coef_], None if alpha is None else [alpha], None, scale
+    )
 
 
 def objectives(task: Task, answer: Answer) -> Any:
@@ -50,12 +52,15 @@ def objectives(task: Task, answer: Answer) -> Any:
     coefs = answer.coefs.toarray() if sparse.issparse(answer.coefs) else answer.coefs
     alphas = task.alphas if answer.alphas is None else answer.alphas
     values = np.full(len(alphas), np.inf)  # A path that stops early has failed.
-    for k, (alpha, intercept, coef) in enumerate(zip(alphas, answer.intercepts, coefs, strict=False)):
+    for k, (alpha, intercept, coef) in enumerate(
+        zip(alphas, answer.intercepts, coefs, strict=False)
+    ):
         coef = np.squeeze(np.asarray(coef, float))
         losses = _losses(task, X @ coef.T + np.squeeze(intercept), answer.scale)
         penalty = task.l1_ratio * np.abs(coef).sum() + (1 - task.l1_ratio) / 2 * np.sum(coef**2)
         values[k] = np.average(losses, weights=task.weights) + alpha * penalty
-    return values
+    # A contender that chooses alpha is accurate only if it chooses the same one.
+    return values if answer.alphas is None else np.array([*values, alphas[0], 1 / alphas[0]])
 
 
 def _losses(task: Task, eta: Any, scale: float | None) -> Any:

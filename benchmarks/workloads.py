@@ -33,7 +33,9 @@ def _glum(task: Task) -> dict[str, Any]:
 
 def _sklearn_logistic(*solvers: str) -> dict[str, Contender]:
     name = SKLEARN + "LogisticRegression"
-    return {f"scikit-learn {s}": estimator(name, _logistic, solver=s, max_iter=1000) for s in solvers}
+    return {
+        f"scikit-learn {s}": estimator(name, _logistic, solver=s, max_iter=1000) for s in solvers
+    }
 
 
 def _ridge_alphas(task: Task) -> dict[str, Any]:
@@ -53,14 +55,13 @@ OLS_PEERS = {
 }
 LOGISTIC = estimator("gramian.LogisticRegression", _logistic)
 TALL_LOGISTIC_PEERS = {
-    "scikit-learn newton-cholesky": _sklearn_logistic("newton-cholesky").popitem()[1],
-    **_sklearn_logistic("lbfgs", "newton-cg"),
+    **_sklearn_logistic("newton-cholesky", "lbfgs", "newton-cg"),
     "intelex": estimator(INTELEX + "LogisticRegression", _logistic, max_iter=1000),
     "glum": estimator(GLUM, _glum, "gradient_tol"),
 }
 PATH = Contender(peers.gramian_path)
 LOGISTIC_PATH_PEERS = {
-    "adelie": Contender(peers.adelie, TOLERANCES[7:]),
+    "adelie": Contender(peers.adelie, TOLERANCES[4:]),
     "glmnet": peers.GLMNET,
     "skglm": Contender(peers.skglm_path, TOLERANCES),
 }
@@ -79,7 +80,9 @@ def _logistic_path(make: Callable[[Maker], Task], target: float) -> Workload:
 
 
 WORKLOADS = {
-    "ols-tall": Workload(lambda m: m.task("gaussian", m.dense(10**6, 100), raw=True), 2, OLS, OLS_PEERS),
+    "ols-tall": Workload(
+        lambda m: m.task("gaussian", m.dense(10**6, 100), raw=True), 2, OLS, OLS_PEERS
+    ),
     "ols-small": Workload(
         lambda m: m.task("gaussian", m.dense(200, 10)),
         2,
@@ -93,10 +96,16 @@ WORKLOADS = {
         {"scikit-learn": peers.one_row(SKLEARN + "LinearRegression")},
     ),
     "logistic-tall": Workload(
-        lambda m: with_c(m.task("binomial", m.dense(10**6, 100)), 1), 10, LOGISTIC, TALL_LOGISTIC_PEERS
+        lambda m: with_c(m.task("binomial", m.dense(10**6, 100)), 1),
+        10,
+        LOGISTIC,
+        TALL_LOGISTIC_PEERS,
     ),
     "logistic-raw": Workload(
-        lambda m: with_c(m.task("binomial", m.dense(10**6, 100), raw=True), 1), 20, LOGISTIC, TALL_LOGISTIC_PEERS
+        lambda m: with_c(m.task("binomial", m.dense(10**6, 100), raw=True), 1),
+        20,
+        LOGISTIC,
+        TALL_LOGISTIC_PEERS,
     ),
     "ridge-loo": Workload(
         lambda m: m.task("gaussian", m.dense(10**5, 200)),
@@ -150,9 +159,11 @@ WORKLOADS = {
         lambda m: m.task("huber", m.dense(200_000, 20)),
         5,
         estimator("gramian.HuberRegressor"),
-        {"scikit-learn": estimator(SKLEARN + "HuberRegressor", lambda task: {}, max_iter=1000)._replace(
-            tolerances=(1e3, 1e2, 1e1, 1.0, *TOLERANCES)
-        )},
+        {
+            "scikit-learn": estimator(
+                SKLEARN + "HuberRegressor", lambda task: {}, max_iter=1000
+            )._replace(tolerances=(1e3, 1e2, 1e1, 1.0, *TOLERANCES))
+        },
     ),
     "quantile": Workload(
         lambda m: replace(m.task("quantile", m.dense(200_000, 20)), extra={"quantile": 0.9}),
@@ -161,7 +172,9 @@ WORKLOADS = {
         {
             **{
                 f"quantreg {method}": peers.r_script(
-                    "quantreg", f'rq.wfit(cbind(1, X), y, {{quantile}}, weights, "{method}")', "fit$coefficients"
+                    "quantreg",
+                    f'rq.wfit(cbind(1, X), y, {{quantile}}, weights, "{method}")',
+                    "fit$coefficients",
                 )
                 for method in ("pfn", "fn")
             },

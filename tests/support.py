@@ -43,7 +43,7 @@ def reference(name):
 
 
 def table(name):
-    return pd.read_csv(shared(name), float_precision="round_trip")
+    return pd.read_csv(shared(name))
 
 
 def coefficients(model):
@@ -118,7 +118,7 @@ class Objective:
         return loss + np.sum(self.l1 * abs(coef) + self.l2 * coef**2 / 2)
 
     def gap(self, intercept, coef):
-        """The relative gain of the best one-coefficient move, or of a Newton step on the support."""
+        """The relative gain of one-coefficient moves, or of a Newton step on the support."""
         X = self.X.toarray() if sparse.issparse(self.X) else np.asarray(self.X, float)
         assert np.all((self.lower <= coef) & (coef <= self.upper))
         assert self.intercept or not np.any(intercept)
@@ -141,16 +141,24 @@ class Objective:
 
     def _newton_gain(self, X, coef, slopes, curvatures):
         """What a step along Newton's direction really gains before it meets a kink."""
-        l1, l2, lower, upper = (np.broadcast_to(v, coef.shape) for v in (self.l1, self.l2, self.lower, self.upper))
-        inside = ((coef != 0) | (l1 == 0)) & (lower < coef) & (coef < upper) & (np.ptp(X, axis=0) > 0)
+        l1, l2, lower, upper = (
+            np.broadcast_to(v, coef.shape) for v in (self.l1, self.l2, self.lower, self.upper)
+        )
+        inside = (
+            ((coef != 0) | (l1 == 0)) & (lower < coef) & (coef < upper) & (np.ptp(X, axis=0) > 0)
+        )
         design = np.column_stack([np.full(len(X), float(self.intercept)), X[:, inside]])
-        root = np.vstack([np.sqrt(curvatures)[:, None] * design, np.diag(np.sqrt(np.append(0, l2[inside])))])
+        root = np.vstack(
+            [np.sqrt(curvatures)[:, None] * design, np.diag(np.sqrt(np.append(0, l2[inside])))]
+        )
         gradient = slopes @ design + np.append(0, (l1 * np.sign(coef) + l2 * coef)[inside])
         lengths = np.linalg.norm(root, axis=0) + 1e-300
         inverse = np.linalg.pinv(root / lengths, rcond=1e-9)
         step = -inverse @ (inverse.T @ (gradient / lengths)) / lengths
         now, change = coef[inside], step[1:]
         kink = np.where(change > 0, upper[inside], lower[inside])
-        kink = np.where((l1[inside] > 0) & (now * change < 0) & (abs(now) < abs(kink - now)), 0, kink)
+        kink = np.where(
+            (l1[inside] > 0) & (now * change < 0) & (abs(now) < abs(kink - now)), 0, kink
+        )
         length = np.min(abs(kink - now) / (abs(change) + 1e-200), initial=1.0)
         return -gradient @ step * (length - length**2 / 2)

@@ -19,6 +19,8 @@ ESTIMATORS = [
     gramian.GammaRegressor(),
     gramian.TweedieRegressor(),
     gramian.TweedieRegressor(power=1.5),
+    gramian.HuberRegressor(),
+    gramian.QuantileRegressor(),
 ]
 
 

@@ -13,6 +13,7 @@ _HOMES = {
     "estimators.logistic": ("LogisticRegression",),
     "estimators.logistic_cv": ("LogisticRegressionCV",),
     "estimators.ridge_cv": ("RidgeCV",),
+    "estimators.robust": ("HuberRegressor", "QuantileRegressor"),
     "selection.paths": ("Path", "path"),
     "solvers.solution": ("Solution", "Status"),
 }
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from gramian.estimators.logistic import LogisticRegression as LogisticRegression
     from gramian.estimators.logistic_cv import LogisticRegressionCV as LogisticRegressionCV
     from gramian.estimators.ridge_cv import RidgeCV as RidgeCV
+    from gramian.estimators.robust import HuberRegressor as HuberRegressor
+    from gramian.estimators.robust import QuantileRegressor as QuantileRegressor
     from gramian.selection.paths import Path as Path
     from gramian.selection.paths import path as path
     from gramian.solvers.solution import Solution as Solution

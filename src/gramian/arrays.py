@@ -1,4 +1,4 @@
-"""Names for the array types used throughout."""
+"""Names for the array types used throughout, and constant arrays."""
 
 from typing import Any, TypeAlias
 
@@ -10,3 +10,15 @@ Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 
 EPSILON = 2.0**-52
+_SHARED = 2**16
+_ONES, _ZEROS = np.ones(_SHARED), np.zeros(_SHARED)
+
+
+def ones(count: int) -> Floats:
+    """Ones that may be shared, and so must not be written to."""
+    return _ONES[:count] if count <= _SHARED else np.ones(count)
+
+
+def zeros(count: int) -> Floats:
+    """Zeros that may be shared, and so must not be written to."""
+    return _ZEROS[:count] if count <= _SHARED else np.zeros(count)

@@ -13,20 +13,30 @@ class Rule(NamedTuple):
     wanted: str
 
     def __or__(self, other: "Rule") -> "Rule":
-        return Rule(lambda value: self.allows(value) or other.allows(value), f"{self.wanted}, or {other.wanted}")
+        return Rule(
+            lambda value: self.allows(value) or other.allows(value),
+            f"{self.wanted}, or {other.wanted}",
+        )
 
 
 def number(low: float = 0.0, high: float = math.inf, ends: str = "[)") -> Rule:
     def allows(value: Any) -> bool:
         if type(value) is not float and not isinstance(value, Real):
             return False
-        return low < value < high or (value == low and ends[0] == "[") or (value == high and ends[1] == "]")
+        value = float(value)
+        return (
+            low < value < high
+            or (value == low and ends[0] == "[")
+            or (value == high and ends[1] == "]")
+        )
 
     return Rule(allows, f"a number in {ends[0]}{low:g}, {high:g}{ends[1]}")
 
 
 def count(low: int = 1) -> Rule:
-    return Rule(lambda value: isinstance(value, Integral) and int(value) >= low, f"an integer from {low} up")
+    return Rule(
+        lambda value: isinstance(value, Integral) and int(value) >= low, f"an integer from {low} up"
+    )
 
 
 def one_of(*options: Any) -> Rule:
@@ -52,15 +62,18 @@ RULES = {
     "C": number(ends="(]"),
     "alpha": number(),
     "alphas": count() | list_of(number()),
-    "class_weight": one_of(None, "balanced") | Rule(lambda value: isinstance(value, dict), "a dict"),
+    "class_weight": one_of(None, "balanced")
+    | Rule(lambda value: isinstance(value, dict), "a dict"),
     "eps": number(0, 1, "(]"),
     "fit_intercept": FLAG,
     "handle_unknown": one_of("error", "ignore"),
     "l1_ratio": SHARE,
     "max_iter": count() | NONE,
-    "n_jobs": Rule(lambda value: isinstance(value, Integral) and value != 0, "a non-zero integer") | NONE,
+    "n_jobs": Rule(lambda value: isinstance(value, Integral) and value != 0, "a non-zero integer")
+    | NONE,
     "positive": FLAG,
     "power": number(-math.inf, 0, "(]") | number(1),
+    "quantile": number(0, 1, "()"),
     "rule": one_of("min", "1se"),
     "selection": one_of("cyclic", "random"),
     "standardize": FLAG,

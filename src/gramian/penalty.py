@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.arrays import Array, Floats, Indices
+from gramian.arrays import Array, Floats, Indices, zeros
 from gramian.runtime.compiler import inlined, kernel
 
 
@@ -18,11 +18,13 @@ class Penalty(NamedTuple):
     upper: Floats
     #: False once there is an L1 term or a bound.
     smooth: bool
+    bounded: bool
 
     def scaled(self, strength: float) -> "Penalty":
         if strength == 1:
             return self
-        return Penalty(strength * self.l1, strength * self.l2, self.lower, self.upper, self.smooth)
+        l1, l2, lower, upper, smooth, bounded = self
+        return Penalty(strength * l1, strength * l2, lower, upper, smooth, bounded)
 
     def take(self, entries: Indices) -> "Penalty":
         return _from_arrays(*(array[entries] for array in self[:4]))
@@ -35,25 +37,30 @@ class Penalty(NamedTuple):
     def free(self) -> Array:
         """Which coefficients are neither penalised nor bounded."""
         unpenalised = (self.l1 == 0) & (self.l2 == 0)
-        return unpenalised if self.smooth else unpenalised & np.isinf(self.lower) & np.isinf(self.upper)
+        return (
+            unpenalised & np.isinf(self.lower) & np.isinf(self.upper)
+            if self.bounded
+            else unpenalised
+        )
 
     def value(self, coef: Floats) -> float:
         """The penalty on flat coefficients."""
-        return float(self.l1 @ np.abs(coef) + 0.5 * (self.l2 * coef) @ coef)
+        return _rise(self.l1, self.l2, zeros(len(coef)), coef)
 
     def rise(self, old: Floats, new: Floats) -> float:
         """value(new) - value(old), without their cancellation."""
-        return _rise(self, old, new)
+        return _rise(self.l1, self.l2, old, new)
 
     def clip(self, coef: Floats) -> Floats:
         """The nearest coefficients within the bounds."""
-        return coef if self.smooth else np.minimum(np.maximum(coef.T, self.lower), self.upper).T
+        return np.minimum(np.maximum(coef.T, self.lower), self.upper).T if self.bounded else coef
 
 
 @lru_cache(maxsize=4)
 def no_penalty(width: int) -> Penalty:
-    zeros = np.zeros(width)
-    return Penalty(zeros, zeros, np.full(width, -np.inf), np.full(width, np.inf), True)
+    return Penalty(
+        zeros(width), zeros(width), np.full(width, -np.inf), np.full(width, np.inf), True, False
+    )
 
 
 def elastic_net(
@@ -96,8 +103,8 @@ def elastic_net(
 
 
 def _from_arrays(l1: Floats, l2: Floats, lower: Floats, upper: Floats) -> Penalty:
-    smooth = not (l1.any() or lower.max() > -np.inf or upper.min() < np.inf)
-    return Penalty(l1, l2, lower, upper, smooth)
+    bounded = bool(lower.max() > -np.inf or upper.min() < np.inf)
+    return Penalty(l1, l2, lower, upper, not (bounded or l1.any()), bounded)
 
 
 def _per_coefficient(name: str, values: Any, for_intercept: float, width: int) -> Floats:
@@ -129,14 +136,14 @@ def proximal(penalty: Penalty, j: int, pull: float, curvature: float) -> float:
 
 
 @inlined
-def penalty_change(penalty: Penalty, j: int, old: float, new: float) -> float:
-    """How much entry j of the penalty grows between two values."""
-    return penalty.l1[j] * (abs(new) - abs(old)) + 0.5 * penalty.l2[j] * (new - old) * (new + old)
+def penalty_change(l1: float, l2: float, old: float, new: float) -> float:
+    """How much one coefficient's penalty grows between two values."""
+    return l1 * (abs(new) - abs(old)) + 0.5 * l2 * (new - old) * (new + old)
 
 
 @kernel
-def _rise(penalty: Penalty, old: Floats, new: Floats) -> float:
+def _rise(l1: Floats, l2: Floats, old: Floats, new: Floats) -> float:
     total = 0.0
     for j in range(len(old)):
-        total += penalty_change(penalty, j, old[j], new[j])
+        total += penalty_change(l1[j], l2[j], old[j], new[j])
     return total

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gramian.arrays import Array, Floats, Indices
+from gramian.arrays import Array, Floats, Indices, zeros
 from gramian.data import walks
 from gramian.losses import Loss
 
@@ -59,10 +59,7 @@ class Block(ABC):
 
     def matvec(self, coef: Floats) -> Floats:
         """design @ coef, for a vector or a matrix."""
-        out = np.empty((self.n_rows, *coef.shape[1:]))
-        out[:] = self.constant * coef[0]
-        walks.matvec(self.entries(), np.ascontiguousarray(coef[1:]), out)
-        return out
+        return walks.matvec(self.entries(), self.constant, np.ascontiguousarray(coef), self.n_rows)
 
     def rmatvec(self, vector: Floats) -> Floats:
         """design.T @ vector, for a vector or a matrix."""
@@ -90,7 +87,7 @@ class Block(ABC):
         """The weighted total loss at `coef` and its gradient."""
         if coef.ndim > 1:
             return self._gradient_in_two_steps(loss, coef, y, weights, offset)
-        offset = np.zeros(self.n_rows) if offset is None else offset
+        offset = zeros(self.n_rows) if offset is None else offset
         return loss.specialise(walks.gradient)(
             self.entries(), self.constant, loss.fields, coef, y, weights, offset
         )

@@ -29,14 +29,20 @@ class Coded(Block):
         return CodedEntries(*self.numbers.entries(), self.places, self.codes)
 
     def rows(self, selection: slice | Indices) -> Self:
-        return type(self)(self.numbers.rows(selection), self.places, self.codes[selection], self.width - 1)
+        return type(self)(
+            self.numbers.rows(selection), self.places, self.codes[selection], self.width - 1
+        )
 
     def take(self, columns: Indices) -> Self:
         # The extra last entry is where a code of -1 lands.
         moved = np.full(self.width, -1, np.int32)
         moved[columns[1:] - 1] = np.arange(len(columns) - 1)
         kept = np.flatnonzero(moved[self.places] >= 0)
-        numbers = self.numbers.take(np.concatenate([[0], kept + 1])) if len(kept) < len(self.places) else self.numbers
+        numbers = (
+            self.numbers.take(np.concatenate([[0], kept + 1]))
+            if len(kept) < len(self.places)
+            else self.numbers
+        )
         places = moved[self.places[kept]].astype(np.intp)
         return type(self)(numbers, places, moved.take(self.codes), len(columns) - 1)
 

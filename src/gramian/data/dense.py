@@ -4,13 +4,14 @@ from typing import Self
 
 import numpy as np
 
-from gramian.arrays import Array, Floats, Indices
+from gramian.arrays import Array, Floats, Indices, ones, zeros
 from gramian.data import tiles
 from gramian.data.block import Block
 from gramian.data.entries import DenseEntries
 from gramian.losses import Loss
 from gramian.runtime.compiler import kernel
 from gramian.runtime.instructions import TILE_HEIGHT, TILE_WIDTH
+from gramian.runtime.threads import each
 
 _COMPILED_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _PROBES = 15
@@ -27,7 +28,7 @@ class Dense(Block):
         self.values = values
         self.n_rows, self.row_size = values.shape
         self.width = values.shape[1] + 1
-        self.shift = np.zeros(values.shape[1]) if shift is None else shift
+        self.shift = zeros(values.shape[1]) if shift is None else shift
         self.constant = constant
         #: Whether some column lies so far from zero that it must be shifted before any product.
         self.far = far
@@ -36,13 +37,18 @@ class Dense(Block):
         return DenseEntries(np.ascontiguousarray(self._floats()), self.shift)
 
     def rows(self, selection: slice | Indices) -> Self:
-        return type(self)(self.values[selection], self.shift, self.constant, self.far)
+        values = (
+            self.values[selection]
+            if isinstance(selection, slice)
+            else _select(self.values, selection, 0)
+        )
+        return type(self)(values, self.shift, self.constant, self.far)
 
     def take(self, columns: Indices) -> Self:
         chosen = columns[1:] - 1
-        by_row = self.values.flags.c_contiguous
-        values = self.values.take(chosen, axis=1) if by_row else self.values[:, chosen]
-        return type(self)(values, self.shift[chosen], self.constant, self.far)
+        return type(self)(
+            _select(self.values, chosen, 1), self.shift[chosen], self.constant, self.far
+        )
 
     def centred(self) -> Self:
         step = max(1, self.n_rows // _PROBES)
@@ -55,13 +61,17 @@ class Dense(Block):
 
     @property
     def pass_cost(self) -> float:
-        return 8 + 0.3 * self.row_size
+        if self.values.flags.c_contiguous and self.values.dtype in _COMPILED_TYPES:
+            return 8 + 0.3 * self.row_size
+        return 8 + (2.0 if self.far or self.values.dtype != np.float64 else 0.7) * self.row_size
 
     @property
     def gram_cost(self) -> float:
         return 5 + self.row_size * (0.3 + self.row_size / 110)
 
     def matvec(self, coef: Floats) -> Floats:
+        if coef.ndim == 1 and self.values.size < _FEW and self.values.flags.c_contiguous:
+            return super().matvec(coef)
         values, shift = self._for_blas()
         with np.errstate(invalid="ignore", over="ignore"):
             out = matmul(values, coef[1:])
@@ -72,9 +82,11 @@ class Dense(Block):
         values, shift = self._for_blas()
         out = np.empty((self.width, *vector.shape[1:]))
         with np.errstate(invalid="ignore", over="ignore"):
-            total = np.ones(self.n_rows) @ vector
+            total = ones(self.n_rows) @ vector
             out[0] = self.constant * total
-            out[1:] = (_transposed_matmul(vector, values) - np.multiply.outer(total, shift)).T
+            products = _transposed_matmul(vector, values)
+            products -= np.multiply.outer(total, shift)
+            out[1:] = products.T
         return out
 
     def squares(self, weights: Floats) -> Floats:
@@ -120,6 +132,25 @@ class Dense(Block):
         return values.astype(np.float64, copy=False), self.shift
 
 
+def _select(values: Array, chosen: Indices, axis: int) -> Array:
+    """A copy of some rows or columns, in the same layout. Threads share out a large one."""
+    if values.flags.f_contiguous and not values.flags.c_contiguous:
+        return _select(values.T, chosen, 1 - axis).T
+    if not values.flags.c_contiguous:
+        return values[chosen] if axis == 0 else values[:, chosen]
+    out = np.empty(
+        (len(values), len(chosen)) if axis else (len(chosen), values.shape[1]), values.dtype
+    )
+
+    def fill(part: slice) -> None:
+        source, wanted = (values[part], chosen) if axis else (values, chosen[part])
+        source.take(wanted, axis, out[part], "clip")  # Any other mode would buffer the result.
+
+    step = len(out) // (2 if out.size > 50_000 else 1) // (1 + out.size // 4_000_000) + 1
+    each(fill, [slice(start, start + step) for start in range(0, len(out) or 1, step)])
+    return out
+
+
 def matmul(values: Floats, coef: Floats) -> Floats:
     """values @ coef."""
     if coef.ndim == 1 or not values.flags.c_contiguous or values.size * coef.shape[1] < _FEW:
@@ -134,6 +165,11 @@ def _transposed_matmul(vector: Floats, values: Floats) -> Floats:
     """vector.T @ values."""
     if vector.ndim == 1 or not values.flags.c_contiguous or values.size * vector.shape[1] < _FEW:
         return vector.T @ values
+    if vector.shape[1] > TILE_HEIGHT:
+        right = _padded(vector, TILE_WIDTH)
+        out = np.zeros((values.shape[1], right.shape[1]))
+        tiles.add_product(values, right, out, 32)
+        return out[:, : vector.shape[1]].T
     left = _padded(vector, TILE_HEIGHT)
     out = np.zeros((left.shape[1], values.shape[1]))
     tiles.add_product(left, values, out, 16 if values.shape[1] > 1000 else 64)

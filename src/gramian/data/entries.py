@@ -1,7 +1,7 @@
 """How kernels read a row: as (column, value) entries, whatever the storage.
 
-Each view has `span(i)`, the positions of row i's entries; `entry(i, position)`; and
-`prefetch(i)`. Columns here do not count the intercept.
+Each view has `span(i)`, the positions of row i's entries; `entry(i, position)`; `prefetch(i)`; and
+`aligned()`, whether a position is the same column in every row. Columns do not count the intercept.
 """
 
 from typing import Any, NamedTuple
@@ -29,6 +29,9 @@ class DenseEntries(NamedTuple):
         for offset in range(i * row_bytes, (i + 1) * row_bytes, CACHE_LINE):
             prefetch(self.values, offset)
 
+    def aligned(self) -> bool:
+        return True
+
 
 @compiled_methods
 class SparseEntries(NamedTuple):
@@ -50,6 +53,9 @@ class SparseEntries(NamedTuple):
                 prefetch(self.values, 8 * position)
                 prefetch(self.columns, self.columns.itemsize * position)
 
+    def aligned(self) -> bool:
+        return False
+
 
 @compiled_methods
 class CodedEntries(NamedTuple):
@@ -66,13 +72,18 @@ class CodedEntries(NamedTuple):
     def entry(self, i: int, position: int) -> tuple[Any, float]:
         row, n_numbers = np.uintp(i), np.uintp(len(self.places))
         if position < n_numbers:
-            return np.uintp(self.places[position]), self.values[row, position] - self.shift[position]
+            return np.uintp(self.places[position]), self.values[row, position] - self.shift[
+                position
+            ]
         code = self.codes[row, position - n_numbers]
         return np.uintp(max(code, 0)), 1.0 if code >= 0 else 0.0
 
     def prefetch(self, i: int) -> None:
         prefetch(self.values, i * self.values.strides[0])
         prefetch(self.codes, i * self.codes.strides[0])
+
+    def aligned(self) -> bool:
+        return False
 
 
 @inlined_loop
@@ -91,3 +102,40 @@ def add_row(entries: Any, i: int, scale: float, out: Floats) -> None:
     for position in entries.span(i):
         j, value = entries.entry(i, position)
         out[j] += scale * value
+
+
+@inlined_loop
+def dot_rows(entries: Any, start: int, stop: int, coef: Floats, out: Floats) -> None:
+    """out = X[start:stop] @ coef. Aligned rows go four at a time, and share each load."""
+    rest = start + (stop - start) // 4 * 4 if entries.aligned() else start
+    for i in range(start, rest, 4):
+        a = b = c = d = 0.0
+        for position in entries.span(i):
+            a += entries.entry(i, position)[1] * coef[position]
+            b += entries.entry(i + 1, position)[1] * coef[position]
+            c += entries.entry(i + 2, position)[1] * coef[position]
+            d += entries.entry(i + 3, position)[1] * coef[position]
+        k = i - start
+        out[k], out[k + 1], out[k + 2], out[k + 3] = a, b, c, d
+    for i in range(rest, stop):
+        out[i - start] = row_dot(entries, i, coef)
+
+
+@inlined_loop
+def add_rows(entries: Any, start: int, stop: int, scales: Floats, out: Floats) -> None:
+    """out += X[start:stop].T @ scales, while fetching as many rows again."""
+    rest = start + (stop - start) // 4 * 4 if entries.aligned() else start
+    for i in range(start, rest, 4):
+        k = i - start
+        a, b, c, d = scales[k], scales[k + 1], scales[k + 2], scales[k + 3]
+        for ahead in range(stop + k, stop + k + 4):
+            entries.prefetch(ahead)
+        for position in entries.span(i):
+            out[position] += (
+                a * entries.entry(i, position)[1]
+                + b * entries.entry(i + 1, position)[1]
+                + c * entries.entry(i + 2, position)[1]
+                + d * entries.entry(i + 3, position)[1]
+            )
+    for i in range(rest, stop):
+        add_row(entries, i, scales[i - start], out)

@@ -55,13 +55,16 @@ def per_row(name: str, values: Any, n_rows: int, shape: tuple[int, ...] | None =
     if values.ndim > 2 or values.size == 0 or (shape is not None and values.shape[1:] != shape):
         wanted = "one or more columns" if shape is None else f"shape {(n_rows, *shape)}"
         raise ValueError(f"{name} must have {wanted}, but its shape is {values.shape}.")
-    if values.dtype.kind == "f" and not LIMIT**-2 < float(np.vdot(values, values)) < LIMIT**2:
+    # A long dot product would wake BLAS's threads, which then spin on the cores that we need.
+    if values.dtype.kind == "f" and not (
+        values.size < 5000 and 1e-30 < np.vdot(values, values) < 1e30
+    ):
         _check_size(name, values)
     return values
 
 
 def _check_size(name: str, values: Array) -> None:
-    largest = float(np.abs(values).max())
+    largest = float(np.maximum(values.max(), -values.min()))
     if not largest < np.inf:
         row = int(np.argmin(np.isfinite(values).reshape(len(values), -1).all(axis=1)))
         _refuse_non_finite(name, values[row], f"row {row}")

@@ -21,7 +21,9 @@ def encode_labels(y: Array) -> tuple[Array, Array]:
     except TypeError:
         missing = True
     if missing:
-        raise ValueError("y has missing labels (NaN) or labels of mixed types. Drop or convert them.")
+        raise ValueError(
+            "y has missing labels (NaN) or labels of mixed types. Drop or convert them."
+        )
     return _discrete(classes), np.searchsorted(classes, y)
 
 
@@ -29,7 +31,7 @@ def _discrete(classes: Array) -> Array:
     for label in classes.tolist():
         if isinstance(label, float) and not label.is_integer():
             raise ValueError(
-                f"Unknown label type: continuous. y must hold classes, but it has the value {label}. "
+                f"Unknown label type: continuous. y must hold classes, but it has {label}. "
                 "For a numeric target, use a regression."
             )
     return classes

@@ -29,8 +29,8 @@ def is_category(column: nw.Series[Any]) -> bool:
     for row, text in enumerate(column.fill_null("0").to_list()):
         if not _is_number(text):
             raise ValueError(
-                f"Column {column.name!r} is mostly numbers, but row {row} is {text!r}. Correct that "
-                "value, or make the column categorical."
+                f"Column {column.name!r} is mostly numbers, but row {row} is {text!r}. Correct "
+                "that value, or make the column categorical."
             )
     return False
 
@@ -48,8 +48,8 @@ def factorize(column: nw.Series[Any]) -> Factorized:
     if column.null_count():
         row = int(column.is_null().arg_true()[0])
         raise ValueError(
-            f"Column {column.name!r} has a missing value (NaN), first in row {row}. Drop such rows, "
-            "or fill them with a level of their own."
+            f"Column {column.name!r} has a missing value (NaN), first in row {row}. Drop such "
+            "rows, or fill them with a level of their own."
         )
     native = column.to_native()
     if column.implementation.is_pandas():
@@ -63,7 +63,10 @@ def factorize(column: nw.Series[Any]) -> Factorized:
             keys = values.to_physical()
         else:
             keys = values = values.sort()
-        codes, levels = series.replace_strict(keys, np.arange(len(keys))).to_numpy(), values.to_list()
+        codes, levels = (
+            series.replace_strict(keys, np.arange(len(keys))).to_numpy(),
+            values.to_list(),
+        )
     used = np.bincount(codes, minlength=len(levels)) > 0
     if used.all():
         return Factorized(levels, codes)

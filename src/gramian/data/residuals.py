@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gramian.arrays import Floats
+from gramian.arrays import Floats, zeros
 from gramian.data.source import Rows, Source
 from gramian.runtime.compiler import exact_kernel, inlined
 from gramian.runtime.instructions import fma
@@ -25,19 +25,20 @@ class _Doubled:
         return _Doubled(np.stack([high, self.parts[1] + other.parts[1] + error]))
 
 
-def residual_products(data: Source, coef: Floats) -> Floats:
-    """For each row of `coef`, design.T @ (weights * r) followed by the sum of weights * r².
+def residual_products(data: Source, coef: Floats) -> tuple[Floats, Floats]:
+    """For each row of `coef`, design.T @ (weights * r) and the sum of weights * r².
 
     `coef` has a row for each target, on the columns as given: subtracting the shift would round.
     """
     cost = 6 * len(coef) * data.X.pass_cost
     parts = data.sum(partial(_block_products, coef), cost, coef.size).parts
-    return parts[0] + parts[1]
+    total = parts[0] + parts[1]
+    return total[:, :-1].copy(), total[:, -1].copy()
 
 
 def _block_products(coef: Floats, rows: Rows) -> _Doubled:
     X, y = rows.X, rows.y.reshape(len(rows.y), -1)
-    offset = np.zeros(y.shape) if rows.offset is None else rows.offset.reshape(y.shape)
+    offset = (zeros(y.size) if rows.offset is None else rows.offset).reshape(y.shape)
     entries = X.unshifted(X.constant).entries()
     return _Doubled(_products(entries, X.constant, X.shift, coef, y, offset, rows.weights))
 

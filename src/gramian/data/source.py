@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from gramian.arrays import Array, Floats, Indices
+from gramian.arrays import Array, Floats, Indices, ones
 from gramian.data.block import Block
 from gramian.runtime.threads import fold
 
@@ -16,8 +16,9 @@ Statistic = TypeVar("Statistic")
 
 # A block takes about this many nanoseconds: long against the cost of a call, short enough to
 # share out evenly and to keep temporary arrays small.
-_BLOCK_TIME = 400_000
+_BLOCK_TIME = 600_000
 _MERGE_TIME = 8
+_MOST_ROWS = 30_000
 
 
 class Rows(NamedTuple):
@@ -73,11 +74,11 @@ class Source(ABC):
 
     @abstractmethod
     def sample(self, count: int) -> "InMemory":
-        """`count` rows spread over all the data, the same ones each time."""
+        """About `count` rows spread over all the data, the same ones each time."""
 
     @abstractmethod
     def in_memory(self) -> "InMemory":
-        """This source for a solver that keeps something for each row."""
+        """These rows as one block: for many passes, or to keep something for each row."""
 
     @property
     def width(self) -> int:
@@ -142,8 +143,10 @@ class InMemory(Source):
         self, function: Callable[[Rows], Statistic], cost: float | None = None, size: int = 0
     ) -> Statistic:
         self.reads[0] += self.size
-        work = self.n_rows * (cost or self.X.pass_cost)
+        gathering = 0 if self.index is None else 3 * self.X.row_size
+        work = self.n_rows * ((cost or self.X.pass_cost) + gathering)
         count = min(int(work / max(_BLOCK_TIME, _MERGE_TIME * (size or self.width))), self.n_rows)
+        count = max(count, self.n_rows // _MOST_ROWS if size < 1000 else 0)
         if count < 2:
             return function(self.whole)
         count -= count % 2
@@ -183,13 +186,18 @@ class InMemory(Source):
         """design.T @ vector."""
         columns = vector[0].size
         cost = self.X.pass_cost * (1 + columns / 8)
-        return self.beside(vector).sum(lambda rows: rows.X.rmatvec(rows.y), cost, self.width * columns)
+        return self.beside(vector).sum(
+            lambda rows: rows.X.rmatvec(rows.y), cost, self.width * columns
+        )
 
     def sample(self, count: int) -> "InMemory":
-        # One row at random from each stretch: rows may be sorted, or repeat with a period.
-        edges = np.arange(count + 1) * self.n_rows // count
-        jitter = np.random.default_rng(0).random(count)
-        return self.select(edges[:-1] + (jitter * np.diff(edges)).astype(np.intp)).in_memory()
+        # A short run at random from each stretch: rows may be sorted, or repeat with a period.
+        run = int(np.clip(count // 2000, 1, 16))
+        edges = np.arange(count // run + 1) * self.n_rows // (count // run)
+        jitter = np.random.default_rng(count).random(len(edges) - 1) * (np.diff(edges) - run + 1)
+        return self.select(
+            np.add.outer(edges[:-1] + jitter.astype(np.intp), np.arange(run)).ravel()
+        )
 
     def in_memory(self) -> "InMemory":
         if self.index is None:
@@ -204,7 +212,7 @@ class InMemory(Source):
         return Rows(
             X,
             _part(self.y, chosen),
-            np.ones(X.n_rows) if self.weights is None else _part(self.weights, chosen),
+            ones(X.n_rows) if self.weights is None else _part(self.weights, chosen),
             None if self.offset is None else _part(self.offset, chosen),
         )
 

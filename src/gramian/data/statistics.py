@@ -43,7 +43,7 @@ class _Triangle:
 
 def triangle(matrix: Floats) -> Floats:
     """The R of a QR decomposition."""
-    return np.linalg.qr(matrix, mode="r")
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def r_factor(data: Source, weigh: Callable[[Rows], Floats] | None = None) -> Floats:
@@ -70,7 +70,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def from_sums(cls, sums: Floats, squares: Floats) -> "Moments":
-        """From design.T @ weights and (design**2).T @ weights. Without an intercept, means are 0."""
+        """From design.T @ weights and (design**2).T @ weights. With no intercept, means are 0."""
         require_finite(squares)
         total = squares[0]
         means = sums / np.where(total > 0, total, np.inf)

@@ -22,14 +22,25 @@ def gram(values: Array, shift: Floats, constant: float, weights: Floats, beside:
     padded = (size + TILE_WIDTH + 7) // 8 * 8 | 8
     buffer = _aligned_zeros(_ROWS, padded)
     sums = _aligned_zeros(padded, padded)
-    strips = (size + TILE_HEIGHT - 1) // TILE_HEIGHT
+    # The next rows lie in runs. Fetch a few lines at each tile, so memory and arithmetic overlap.
+    row_bytes, column_bytes = values.strides
+    runs, between, length = _ROWS, row_bytes, d * column_bytes
+    if column_bytes > row_bytes:
+        runs, between, length = d, column_bytes, _ROWS * row_bytes
+    tiles = (size + TILE_HEIGHT) * (size + TILE_WIDTH) // (2 * TILE_HEIGHT * TILE_WIDTH)
+    lines = runs * (abs(length) // CACHE_LINE + 1) // max(tiles - 1, 1) + 1
     for start in range(0, n, _ROWS):
         count = min(_ROWS, n - start)
         _pack(values, shift, constant, weights, beside, start, count, buffer)
-        for strip in range(strips):
-            _prefetch_share(values, start + _ROWS, strip, strips)
-            for j in range(strip * TILE_HEIGHT, size, TILE_WIDTH):
-                add_tile(sums, buffer, buffer, (strip * TILE_HEIGHT, j), (0, count))
+        run = offset = 0
+        for i in range(0, size, TILE_HEIGHT):
+            for j in range(i, size, TILE_WIDTH):
+                for _ in range(lines if run < runs else 0):
+                    prefetch(values, (start + _ROWS) * row_bytes + run * between + offset)
+                    offset += CACHE_LINE
+                    if offset >= length:
+                        run, offset = run + 1, 0
+                add_tile(sums, buffer, buffer, (i, j), (0, count))
     out = np.empty((size, size))
     for top in range(0, size, 32):
         for j in range(top, size):
@@ -38,7 +49,7 @@ def gram(values: Array, shift: Floats, constant: float, weights: Floats, beside:
     return out
 
 
-@inlined_loop
+@kernel
 def _aligned_zeros(height: int, width: int) -> Floats:
     memory = np.zeros(height * width + 8)
     skip = -np.intp(memory.ctypes.data // np.uintp(8)) % 8
@@ -60,23 +71,10 @@ def _pack(
     for i in range(count):
         row, root = np.uintp(start + i), np.sqrt(weights[start + i])
         buffer[i, 0] = root * constant
-        for j in range(d):
-            buffer[i, j + 1] = root * (values[row, j] - shift[j])
+        for j in range(np.uintp(d)):
+            buffer[np.uintp(i), j + np.uintp(1)] = root * (values[row, j] - shift[j])
         for k in range(beside.shape[1]):
             buffer[i, 1 + d + k] = root * beside[row, k]
-
-
-@inlined_loop
-def _prefetch_share(values: Array, start: int, share: int, shares: int) -> None:
-    """Fetch one share of the next rows, so that memory and arithmetic overlap."""
-    row_bytes, column_bytes = values.strides
-    if column_bytes <= row_bytes:
-        runs, between, length = _ROWS, row_bytes, values.shape[1] * column_bytes
-    else:
-        runs, between, length = values.shape[1], column_bytes, _ROWS * row_bytes
-    for run in range(runs * share // shares, runs * (share + 1) // shares):
-        for offset in range(0, length, CACHE_LINE):
-            prefetch(values, start * row_bytes + run * between + offset)
 
 
 @kernel

@@ -5,24 +5,28 @@ from typing import Any
 import numpy as np
 
 from gramian.arrays import Array, Floats
-from gramian.data.entries import add_row, row_dot
+from gramian.data.entries import add_row, add_rows, dot_rows, row_dot
 from gramian.losses.base import evaluate_rows
 from gramian.runtime.compiler import kernel
 
-_TILE = 32
+_TILE = 16
 
 
 @kernel
-def matvec(entries: Any, coef: Floats, out: Floats) -> None:
-    """out += X @ coef."""
-    for i in range(len(out)):
+def matvec(entries: Any, constant: float, coef: Floats, n_rows: int) -> Floats:
+    """[constant, X] @ coef."""
+    out, column_coef = np.empty((n_rows,) + coef.shape[1:]), coef[1:]  # noqa: RUF005
+    for i in range(n_rows):
         if coef.ndim == 1:
-            out[i] += row_dot(entries, i, coef)
+            out[i] = constant * coef[0] + row_dot(entries, i, column_coef)
         else:
+            for k in range(coef.shape[1]):
+                out[i, k] = constant * coef[0, k]
             for position in entries.span(i):
                 j, value = entries.entry(i, position)
                 for k in range(coef.shape[1]):
-                    out[i, k] += value * coef[j, k]
+                    out[i, k] += value * column_coef[j, k]
+    return out
 
 
 @kernel
@@ -66,13 +70,14 @@ def gradient(
     column_coef, column_out = coef[1:], out[1:]
     for start in range(0, len(y), _TILE):
         stop = min(start + _TILE, len(y))
-        for i in range(start, stop):
-            eta[i - start] = row_dot(entries, i, column_coef) + constant * coef[0] + offset[i]
+        dot_rows(entries, start, stop, column_coef, eta)
+        offsets = offset[start:stop]
+        for k in range(len(offsets)):
+            eta[k] += constant * coef[0] + offsets[k]
         total += evaluate_rows(loss, y[start:stop], eta, weights[start:stop], slopes, curvatures)
-        for i in range(start, stop):
-            entries.prefetch(i + _TILE)
-            add_row(entries, i, slopes[i - start], column_out)
-            out[0] += constant * slopes[i - start]
+        add_rows(entries, start, stop, slopes, column_out)
+        for k in range(len(offsets)):
+            out[0] += constant * slopes[k]
     return total, out
 
 
@@ -111,7 +116,9 @@ def scatter(entries: Any, out: Floats) -> None:
 
 
 @kernel
-def transpose(entries: Any, constant: float, n_rows: int, width: int) -> tuple[Array, Array, Floats]:
+def transpose(
+    entries: Any, constant: float, n_rows: int, width: int
+) -> tuple[Array, Array, Floats]:
     """[constant, X] as compressed columns, by a counting sort."""
     cursor = np.zeros(width + 1, np.uintp)
     cursor[1] = n_rows

@@ -3,7 +3,7 @@
 import inspect
 import math
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from scipy import sparse
@@ -19,8 +19,8 @@ from gramian.data.source import Source
 from gramian.estimators.frames import Encoding
 from gramian.losses import Loss, Squared
 from gramian.penalty import elastic_net
-from gramian.runtime.threads import SMALL, use_threads
 from gramian.runtime.progress import progress
+from gramian.runtime.threads import SMALL, use_threads
 from gramian.solvers import SOLVERS, Problem, Settings, Solution, solve
 
 # scikit-learn's names for the methods we share with it, and those we lack.
@@ -72,14 +72,18 @@ class LinearModel(BaseEstimator):
         """Fit the model. `offset` is a known part of each row's linear predictor."""
         return self._fit(X, y, sample_weight, offset)
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, offset: Any, *more: Any, reset: bool = True) -> Self:
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, offset: Any, *more: Any, reset: bool = True
+    ) -> Self:
         before = self.__dict__.copy()
         try:
             self._check_parameters()
             block = self._read_design(X, reset)
             weights = inputs.as_weights(sample_weight, block.n_rows)
             if y is None:
-                raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+                raise ValueError(
+                    f"{type(self).__name__} requires y to be passed, but the target y is None."
+                )
             y, weights = self._read_target(y, weights, block.n_rows)
             if offset is not None:
                 offset = self._read_offset(offset, y)
@@ -107,7 +111,9 @@ class LinearModel(BaseEstimator):
         """The L1 and L2 weights beside the mean loss."""
         return 0.0, 0.0
 
-    def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any) -> Solution:
+    def _solve(
+        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
+    ) -> Solution:
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         return self._minimise(data, *self._strengths(data.total_weight))
 
@@ -128,10 +134,10 @@ class LinearModel(BaseEstimator):
 
     def _problem(self, data: Source, l1: float, l2: float) -> Problem:
         spread = statistics.spread(data) if self.standardize and (l1 or l2) else None
-        per_column = [self.penalty_factor, self.lower, self.upper]
+        factor, lower, upper = self.penalty_factor, self.lower, self.upper
         if self._encoding is not None:
-            per_column = [self._encoding.expand(values) for values in per_column]
-        penalty = elastic_net(data.width, l1, l2, *per_column, spread=spread, positive=self.positive)
+            factor, lower, upper = map(self._encoding.expand, (factor, lower, upper))
+        penalty = elastic_net(data.width, l1, l2, factor, lower, upper, spread, self.positive)
         return Problem(data, self._loss(), penalty)
 
     def _warm_start(self, problem: Problem) -> Floats | None:
@@ -142,12 +148,15 @@ class LinearModel(BaseEstimator):
         if len(slopes) + 1 != wanted[0] or slopes.size != math.prod(wanted) - math.prod(wanted[1:]):
             return None
         start = np.empty(wanted)
-        start[0], start[1:] = np.squeeze(getattr(self, "intercept_", 0.0)), slopes.reshape(start[1:].shape)
+        start[0], start[1:] = (
+            np.squeeze(getattr(self, "intercept_", 0.0)),
+            slopes.reshape(start[1:].shape),
+        )
         return start
 
     def _store(self, solution: Solution) -> None:
-        self.solution_ = solution if solution.factor is None else solution._replace(factor=None)
-        self.coef_, self.intercept_ = solution.coef[1:].T.copy(), solution.coef[0].copy()
+        self.solution_ = solution.without_factor()
+        self.coef_, self.intercept_ = solution.coef[1:].T.copy(), solution.coef[0]
         self.n_iter_ = self._count_iterations(solution)
 
     def _count_iterations(self, solution: Solution) -> Any:
@@ -155,7 +164,7 @@ class LinearModel(BaseEstimator):
 
     def _check_parameters(self) -> None:
         values = self.__dict__
-        for name, default, rule in _parameter_rules(type(self)):
+        for name, default, rule in _parameter_rules(cast(type, type(self))):
             if values[name] is not default:
                 parameters.check(name, values[name], rule)
 
@@ -178,13 +187,17 @@ class LinearModel(BaseEstimator):
             self.__dict__.pop("coef_names_", None)
             self._encoding, block = Encoding.learn(X)
         if self._encoding is None:
-            return validate_data(self, X, reset=reset, accept_sparse=["csr", "csc"], ensure_all_finite=False)
+            return validate_data(
+                self, X, reset=reset, accept_sparse=["csr", "csc"], ensure_all_finite=False
+            )
         validate_data(self, X, reset=reset, skip_check_array=True)
         if reset:
             self.coef_names_ = self._encoding.names()
         return block or self._encoding.encode(X, self.handle_unknown)
 
-    def _read_target(self, y: Any, weights: Array | None, n_rows: int) -> tuple[Array, Array | None]:
+    def _read_target(
+        self, y: Any, weights: Array | None, n_rows: int
+    ) -> tuple[Array, Array | None]:
         if type(y) is not np.ndarray or y.ndim != 1:
             y = column_or_1d(inputs.as_numbers("y", y), warn=True)
         y = inputs.per_row("y", y, n_rows)
@@ -201,7 +214,11 @@ class LinearModel(BaseEstimator):
         return self.__dict__.get("coef_names_", self.__dict__.get("feature_names_in_"))
 
     def _dense_coef(self) -> Floats:
-        return self.coef_.toarray() if sparse.issparse(self.coef_) else np.asarray(self.coef_, np.float64)
+        return (
+            self.coef_.toarray()
+            if sparse.issparse(self.coef_)
+            else np.asarray(self.coef_, np.float64)
+        )
 
     def _linear_predictor(self, X: Any, offset: Any) -> Floats:
         state = self.__dict__
@@ -210,7 +227,7 @@ class LinearModel(BaseEstimator):
             type(X) is type(coef) is np.ndarray
             and X.ndim == 2
             and 0 < X.size < SMALL
-            and X.dtype is coef.dtype
+            and X.dtype == coef.dtype
             and X.shape[1] == state.get("n_features_in_")
             and "feature_names_in_" not in state
             and offset is None
@@ -221,7 +238,9 @@ class LinearModel(BaseEstimator):
         block = self._read_design(X, reset=False)
         slopes = self._dense_coef().T
         if len(slopes) != block.width - 1:
-            raise ValueError(f"X has {block.width - 1} features, but the model has {len(slopes)} coefficients.")
+            raise ValueError(
+                f"X has {block.width - 1} features, but the model has {len(slopes)} coefficients."
+            )
         coef = np.empty((block.width, *slopes.shape[1:]))
         coef[0], coef[1:] = np.squeeze(self.intercept_), slopes
         with use_threads(self.n_jobs, block.n_rows * block.row_size):
@@ -229,7 +248,9 @@ class LinearModel(BaseEstimator):
             if not np.isfinite(eta).all():
                 inputs.check_finite(block, self._names())
         if offset is not None:
-            eta += inputs.per_row("offset", offset, len(eta), None).reshape(len(eta), *[-1] * (eta.ndim - 1))
+            eta += inputs.per_row("offset", offset, len(eta), None).reshape(
+                len(eta), *[-1] * (eta.ndim - 1)
+            )
         return eta
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -248,7 +269,11 @@ class Regressor(RegressorMixin, LinearModel):
 
 
 @cache
-def _parameter_rules(estimator: type[LinearModel]) -> list[tuple[str, Any, parameters.Rule]]:
-    rules = parameters.RULES | {"solver": parameters.one_of(*_SOLVER_NAMES)} | estimator._rules
-    signature = inspect.signature(estimator.__init__).parameters
+def _parameter_rules(estimator: type) -> list[tuple[str, Any, parameters.Rule]]:
+    rules = (
+        parameters.RULES
+        | {"solver": parameters.one_of(*_SOLVER_NAMES)}
+        | getattr(estimator, "_rules", {})
+    )
+    signature = inspect.signature(estimator).parameters
     return [(name, signature[name].default, rules[name]) for name in signature if name in rules]

@@ -40,7 +40,9 @@ class Classifier(ClassifierMixin, LinearModel):
         self.coef_ = self._dense_coef()
         return self
 
-    def _read_target(self, y: Any, weights: Array | None, n_rows: int) -> tuple[Array, Array | None]:
+    def _read_target(
+        self, y: Any, weights: Array | None, n_rows: int
+    ) -> tuple[Array, Array | None]:
         if type(y) is not np.ndarray or y.ndim != 1:
             y = column_or_1d(y, warn=True)
         self.classes_, codes = encode_labels(y)

@@ -26,9 +26,13 @@ class Encoding:
     def learn(cls, X: Any) -> tuple["Encoding | None", Coded | None]:
         """The encoding of a frame and its block, or Nones if X has no categories."""
         frame = nw.from_native(X, eager_only=True, pass_through=True)
-        if not isinstance(frame, nw.DataFrame) or all(t.is_numeric() for t in frame.schema.values()):
+        if not isinstance(frame, nw.DataFrame) or all(
+            t.is_numeric() for t in frame.schema.values()
+        ):
             return None, None
-        found = [factorize(column) if is_category(column) else None for column in frame.iter_columns()]
+        found = [
+            factorize(column) if is_category(column) else None for column in frame.iter_columns()
+        ]
         if not any(found):
             return None, None
         encoding = cls(tuple(frame.columns), tuple(factor and factor.levels for factor in found))
@@ -38,7 +42,9 @@ class Encoding:
         """The block for new rows. Levels are matched by value."""
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame):
-            raise ValueError("The model was fitted on a data frame with categories. Pass such a frame.")
+            raise ValueError(
+                "The model was fitted on a data frame with categories. Pass such a frame."
+            )
         codes: list[Array | None] = []
         for column, levels in zip(frame.iter_columns(), self.levels, strict=True):
             codes.append(None if levels is None else _recode(column, levels, handle_unknown))
@@ -53,7 +59,9 @@ class Encoding:
 
     def expand(self, values: Any) -> Any:
         """Values given for each column of the frame, repeated for each coefficient."""
-        return np.repeat(values, self._sizes()) if np.shape(values) == (len(self.columns),) else values
+        return (
+            np.repeat(values, self._sizes()) if np.shape(values) == (len(self.columns),) else values
+        )
 
     def without_baselines(self, free: Array, intercept: bool) -> Indices:
         """The design's columns, less each first level that the intercept makes redundant."""
@@ -75,7 +83,9 @@ class Encoding:
             numbers[:, place] = _numbers(frame[:, k])
         columns = np.empty((len(frame), len(codes) - len(numeric)), np.int32)
         for place, k in enumerate(k for k, code in enumerate(codes) if code is not None):
-            columns[:, place] = np.append(np.arange(starts[k], starts[k + 1], dtype=np.int32), -1)[codes[k]]
+            columns[:, place] = np.append(np.arange(starts[k], starts[k + 1], dtype=np.int32), -1)[
+                codes[k]
+            ]
         return Coded(Dense(numbers), starts[numeric], columns, int(starts[-1]))
 
 
@@ -94,7 +104,7 @@ def _recode(column: nw.Series[Any], levels: list[Any], handle_unknown: str) -> A
     codes = np.array([known.get(level, -1) for level in found.levels], np.int32)
     if handle_unknown == "error" and (codes < 0).any():
         raise ValueError(
-            f"Column {column.name!r} has the level {found.levels[np.argmin(codes)]!r}, which the fit "
-            "did not see. Drop those rows, or set handle_unknown='ignore' to give it no effect."
+            f"Column {column.name!r} has the level {found.levels[np.argmin(codes)]!r}, which "
+            "the fit did not see. Drop those rows, or set handle_unknown='ignore' for no effect."
         )
     return codes[found.codes]

@@ -29,7 +29,9 @@ class _Generalised(Regressor, Iterative):
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D²: the share of the deviance explained."""
         means = self.predict(X, offset)
-        return d2_tweedie_score(np.ravel(y), means, sample_weight=sample_weight, power=self._power())
+        return d2_tweedie_score(
+            np.ravel(y), means, sample_weight=sample_weight, power=self._power()
+        )
 
     def _power(self) -> float:
         raise NotImplementedError

@@ -32,7 +32,9 @@ class _ValidatedSquares(Validated, SparseSquares, Iterative, Folds):
 
     _read_target = LinearModel._read_target
 
-    def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any) -> Solution:
+    def _solve(
+        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
+    ) -> Solution:
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         folds = self._folds(data, y, weights, more[0]["groups"])
         ratios = np.atleast_1d(self.l1_ratio).tolist()
@@ -46,7 +48,9 @@ class _ValidatedSquares(Validated, SparseSquares, Iterative, Folds):
         self.alphas_ = grid if len(ratios) == 1 or np.ndim(self.alphas) else np.array(grids)
         self.mse_path_ = run.errors.T if len(ratios) == 1 else np.array([r.errors.T for r in runs])
         self.cv_mean_, self.cv_se_ = run.mean, run.standard_error
-        self.alpha_min_, self.alpha_1se_ = (float(grid[run.choose(rule)]) for rule in ("min", "1se"))
+        self.alpha_min_, self.alpha_1se_ = (
+            float(grid[run.choose(rule)]) for rule in ("min", "1se")
+        )
         self.alpha_ = self.alpha_min_ if self.rule == "min" else self.alpha_1se_
         if "l1_ratio" in self.__dict__:
             self.l1_ratio_ = ratio

@@ -22,7 +22,9 @@ from gramian.solvers.targets import one_target, side_by_side
 class SquaredLoss(MultiOutputMixin, Regressor):
     """Least squares, with one column of y for each target."""
 
-    def _read_target(self, y: Any, weights: Array | None, n_rows: int) -> tuple[Array, Array | None]:
+    def _read_target(
+        self, y: Any, weights: Array | None, n_rows: int
+    ) -> tuple[Array, Array | None]:
         return inputs.per_row("y", y, n_rows, None), weights
 
     def _store(self, solution: Solution) -> None:
@@ -83,7 +85,9 @@ class Ridge(PenalisedSquares, Iterative):
     copy_X: bool = True
     random_state: Any = None
 
-    def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any) -> Solution:
+    def _solve(
+        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
+    ) -> Solution:
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         alphas = np.ravel(self.alpha) / data.total_weight
         if len(alphas) == 1:
@@ -93,12 +97,18 @@ class Ridge(PenalisedSquares, Iterative):
                 "Number of targets and number of penalties do not correspond: "
                 f"{len(alphas)} != {y[0].size}. Give one alpha, or one for each target."
             )
-        return side_by_side([self._minimise(one_target(data, k), 0.0, a) for k, a in enumerate(alphas)])
+        return side_by_side(
+            [self._minimise(one_target(data, k), 0.0, a) for k, a in enumerate(alphas)]
+        )
 
     def _settings(self) -> Settings:
         settings = super()._settings()
         # In scikit-learn, this name is how one asks for positive coefficients.
-        return settings._replace(solver="auto") if self.positive and self.solver == "lbfgs" else settings
+        return (
+            settings._replace(solver="auto")
+            if self.positive and self.solver == "lbfgs"
+            else settings
+        )
 
     def _store(self, solution: Solution) -> None:
         super()._store(solution)
@@ -113,7 +123,14 @@ class SparseSquares(PenalisedSquares):
 
     @staticmethod
     def path(
-        X: Any, y: Any, *, l1_ratio: float = 1.0, eps: float = 1e-3, alphas: Any = 100, positive: bool = False, **options: Any
+        X: Any,
+        y: Any,
+        *,
+        l1_ratio: float = 1.0,
+        eps: float = 1e-3,
+        alphas: Any = 100,
+        positive: bool = False,
+        **options: Any,
     ) -> tuple[Floats, Floats, Floats]:
         """Alphas, coefficients and gaps as from scikit-learn's `lasso_path`: see `gramian.path`."""
         alphas = alphas if np.ndim(alphas) == 0 else np.sort(alphas)[::-1]
@@ -145,7 +162,14 @@ class _OnePenalty(SparseSquares, Iterative):
     random_state: Any = None
     selection: str = "cyclic"
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True, offset: Any = None) -> Self:  # type: ignore[override]
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        check_input: bool = True,
+        offset: Any = None,
+    ) -> Self:
         """Fit the model. `offset` is a known part of each row's prediction."""
         return self._fit(X, y, sample_weight, offset)
 
@@ -155,7 +179,7 @@ class _OnePenalty(SparseSquares, Iterative):
 
 @estimator
 class ElasticNet(_OnePenalty):
-    """Minimises mean((y - intercept - X·w)²)/2 + alpha·(r·‖w‖₁ + (1 - r)/2·‖w‖²), r = `l1_ratio`."""
+    """Minimises mean(residual²)/2 + alpha·(r·‖w‖₁ + (1 - r)/2·‖w‖²), r = `l1_ratio`."""
 
     _: KW_ONLY
     l1_ratio: float = 0.5

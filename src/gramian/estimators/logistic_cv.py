@@ -48,11 +48,16 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
         options = {} if sample_weight is None else {"sample_weight": sample_weight}
         return check_scoring(self, self.scoring or "accuracy")(self, X, y, **options)
 
-    def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any) -> Solution:
+    def _solve(
+        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
+    ) -> Solution:
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         folds = self._folds(data, y, weights, more[0]["groups"])
         self.Cs_ = np.array(self.Cs, float) if np.ndim(self.Cs) else np.logspace(-4, 4, self.Cs)
-        self.l1_ratios_ = np.array(PENALTY_NAMES.get(self.penalty, 0.0 if self.l1_ratios is None else self.l1_ratios), ndmin=1)
+        self.l1_ratios_ = np.array(
+            PENALTY_NAMES.get(self.penalty, 0.0 if self.l1_ratios is None else self.l1_ratios),
+            ndmin=1,
+        )
         order = np.argsort(self.Cs_, kind="stable")
         judge = self._judge(X, y, offset, more[0])
         fits: dict[int, list[Solution]] = {id(fold): [] for fold in folds}
@@ -61,7 +66,10 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
             fits[id(fold)] += solutions
             return judge(fold, solutions)
 
-        runs = [self._validate_path(folds, 1 / self.Cs_[order], partial(_unit, r), record) for r in self.l1_ratios_]
+        runs = [
+            self._validate_path(folds, 1 / self.Cs_[order], partial(_unit, r), record)
+            for r in self.l1_ratios_
+        ]
         chosen = self._choose(data, runs, self.Cs_[order], list(fits.values()))
         self._describe(runs, list(fits.values()), np.argsort(order))
         return chosen
@@ -72,9 +80,16 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
         # Class weights shape the fit but, as in scikit-learn, not the score.
         rows = inputs.as_weights(given["sample_weight"], len(y))
         scored = InMemory(X if self.fit_intercept else X.unshifted(0.0), y, rows, offset)
-        return lambda fold, solutions: mean_deviance(self._loss(), fold._replace(test=scored.select(fold.test_rows)), solutions) / 2
+        return lambda fold, solutions: (
+            mean_deviance(
+                self._loss(), fold._replace(test=scored.select(fold.test_rows)), solutions
+            )
+            / 2
+        )
 
-    def _choose(self, data: InMemory, runs: list[Validation], Cs: Floats, fits: list[list[Solution]]) -> Solution:
+    def _choose(
+        self, data: InMemory, runs: list[Validation], Cs: Floats, fits: list[list[Solution]]
+    ) -> Solution:
         best = int(np.argmin([run.mean[run.choose("min")] for run in runs]))
         self.C_min_, self.C_1se_ = (float(Cs[runs[best].choose(rule)]) for rule in ("min", "1se"))
         self.C_: Any = self.C_min_ if self.rule == "min" else self.C_1se_
@@ -82,15 +97,22 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
         if self.refit:
             return self._minimise(data, *_unit(self.l1_ratio_, data.total_weight * self.C_))
         winners = np.nanargmin(np.hstack([run.errors for run in runs]), axis=1)
-        self.C_, self.l1_ratio_ = Cs[winners % len(Cs)].mean(), self.l1_ratios_[winners // len(Cs)].mean()
+        self.C_, self.l1_ratio_ = (
+            Cs[winners % len(Cs)].mean(),
+            self.l1_ratios_[winners // len(Cs)].mean(),
+        )
         solutions = [path[winner] for path, winner in zip(fits, winners, strict=True)]
-        return solutions[0]._replace(coef=np.mean([solution.coef for solution in solutions], axis=0))
+        return solutions[0]._replace(
+            coef=np.mean([solution.coef for solution in solutions], axis=0)
+        )
 
     def _describe(self, runs: list[Validation], fits: list[list[Solution]], order: Array) -> None:
         """Set the attributes that have an entry for each fold, L1 ratio and C."""
         shape = (len(fits), len(runs), len(order))
         self.scores_: Any = -np.stack([run.errors for run in runs], axis=1)[:, :, order]
-        self.n_iter_ = np.reshape([[fit.iterations for fit in path] for path in fits], shape)[:, :, order]
+        self.n_iter_ = np.reshape([[fit.iterations for fit in path] for path in fits], shape)[
+            :, :, order
+        ]
         coefs = np.array([[np.atleast_2d(fit.coef.T) for fit in path] for path in fits])
         coefs = np.roll(coefs, -1, axis=-1) if self.fit_intercept else coefs[..., 1:]
         self.coefs_paths_: Any = coefs.reshape(*shape, *coefs.shape[2:])[:, :, order]
@@ -98,9 +120,14 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
             labels = self.classes_[-coefs.shape[2] :]
             legacy = (lambda a: a.swapaxes(1, 2)) if len(runs) > 1 else (lambda a: a[:, 0])
             self.scores_ = dict.fromkeys(labels, legacy(self.scores_))
-            self.coefs_paths_ = dict(zip(labels, np.moveaxis(legacy(self.coefs_paths_), -2, 0), strict=True))
+            self.coefs_paths_ = dict(
+                zip(labels, np.moveaxis(legacy(self.coefs_paths_), -2, 0), strict=True)
+            )
             self.n_iter_ = legacy(self.n_iter_)[None]
-            self.C_, self.l1_ratio_ = np.full(len(labels), self.C_), np.full(len(labels), self.l1_ratio_)
+            self.C_, self.l1_ratio_ = (
+                np.full(len(labels), self.C_),
+                np.full(len(labels), self.l1_ratio_),
+            )
 
     def _count_iterations(self, solution: Solution) -> Any:
         return self.__dict__.get("n_iter_")

@@ -11,7 +11,8 @@ Class = TypeVar("Class", bound=type)
 @dataclass_transform(eq_default=False)
 def estimator(cls: Class) -> Class:
     """Write the `__init__` that scikit-learn expects: it stores each annotated parameter."""
-    return dataclass(cls, eq=False, repr=False)  # type: ignore[call-overload]
+    dataclass(cls, eq=False, repr=False)
+    return cls
 
 
 @estimator

@@ -42,7 +42,9 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
     alpha_per_target: bool = False
     gcv_mode: str | None = None
 
-    def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any) -> Solution:
+    def _solve(
+        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
+    ) -> Solution:
         self._check_options()
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         alphas = np.atleast_1d(np.asarray(self.alphas, np.float64))
@@ -55,7 +57,10 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
             folds = self._folds(data, y, weights, more[0]["groups"])
             judge = self._scorer_judge(self.scoring, more[0])
             run = self._validate_path(folds, alphas, lambda weight: (0.0, 1 / weight), judge)
-            self.alpha_, self.best_score_ = alphas[run.choose(self.rule)], -run.mean[run.choose(self.rule)]
+            self.alpha_, self.best_score_ = (
+                alphas[run.choose(self.rule)],
+                -run.mean[run.choose(self.rule)],
+            )
         if np.ndim(self.alpha_) == 0:
             return self._minimise(data, 0.0, self.alpha_ / data.total_weight)
         strengths = enumerate(self.alpha_ / data.total_weight)
@@ -68,20 +73,28 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
                 "A bound": self.lower is not None or self.upper is not None,
                 "rule='1se'": self.rule != "min",
             }
-            problems = [f"{what} needs folds: set cv." for what, used in needing_folds.items() if used]
+            problems = [
+                f"{what} needs folds: set cv." for what, used in needing_folds.items() if used
+            ]
         else:
             needing_closed_form = {
                 "store_cv_results=True": self.store_cv_results,
                 "alpha_per_target=True": self.alpha_per_target,
                 "criterion='gcv'": self.criterion != "loo",
             }
-            problems = [f"cv!=None and {what} are incompatible." for what, used in needing_closed_form.items() if used]
+            problems = [
+                f"cv!=None and {what} are incompatible."
+                for what, used in needing_closed_form.items()
+                if used
+            ]
         if self.criterion == "gcv" and self.scoring is not None:
             problems.append("criterion='gcv' and scoring are incompatible: GCV is a squared error.")
         if problems:
             raise ValueError(problems[0])
 
-    def _leave_one_out(self, data: InMemory, alphas: Floats, y: Array, weights: Array | None) -> Floats:
+    def _leave_one_out(
+        self, data: InMemory, alphas: Floats, y: Array, weights: Array | None
+    ) -> Floats:
         """Scores for each alpha, in a row for each target if those choose separately."""
         keep = self.store_cv_results or self.scoring is not None
         result = leave_one_out(self._problem(data, 0.0, 1.0), alphas, keep)
@@ -102,12 +115,24 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
                 self.cv_results_ = values.reshape(*y.shape, -1)
         return scores
 
-    def _score_predictions(self, predictions: Floats, y: Array, weights: Array | None, separate: bool) -> Floats:
-        scorer, options = check_scoring(self, self.scoring), {} if weights is None else {"sample_weight": weights}
+    def _score_predictions(
+        self, predictions: Floats, y: Array, weights: Array | None, separate: bool
+    ) -> Floats:
+        scorer, options = (
+            check_scoring(self, self.scoring),
+            {} if weights is None else {"sample_weight": weights},
+        )
         if separate:
-            return np.array([self._score_predictions(predictions[:, k], y[:, k], weights, False) for k in range(y.shape[1])])
+            return np.array(
+                [
+                    self._score_predictions(predictions[:, k], y[:, k], weights, False)
+                    for k in range(y.shape[1])
+                ]
+            )
         columns = np.moveaxis(predictions, -1, 0)
-        return np.array([scorer(_Predicted(), column.reshape(y.shape), y, **options) for column in columns])
+        return np.array(
+            [scorer(_Predicted(), column.reshape(y.shape), y, **options) for column in columns]
+        )
 
 
 class _Predicted(RegressorMixin, BaseEstimator):

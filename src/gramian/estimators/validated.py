@@ -35,7 +35,9 @@ class Validated(LinearModel):
 
     cv: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None, groups: Any = None
+    ) -> Self:
         """Choose the penalty and fit the model with it. `groups` goes to the splitter."""
         given = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         return self._fit(X, y, sample_weight, offset, given)

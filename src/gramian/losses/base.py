@@ -20,6 +20,10 @@ class Loss:
     Fields: ClassVar[Any]
     #: The shape of one row's linear predictor.
     shape: ClassVar[tuple[int, ...]] = ()
+    #: Whether a row's loss can approach its minimum without reaching it, as in separation.
+    levels_off: ClassVar[bool] = True
+    #: A change in `eta` too small to halve the curvature. Knowing one saves some work.
+    safe_move: ClassVar[float] = 0.0
 
     def __init_subclass__(cls) -> None:
         # Kernels cannot take the object, so they take a named tuple of its fields.

@@ -17,6 +17,8 @@ LEAST_PROBABILITY = 1e-5
 class Logistic(Loss):
     """softplus(eta) - y·eta, for y between 0 and 1."""
 
+    safe_move = 0.69
+
     def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
         # Work with the less likely class: 1 - p would round to zero in the far tails.
         odds = exp(-abs(eta))

@@ -26,6 +26,8 @@ class Softmax(Loss):
 
     n_classes: int
 
+    safe_move = 0.34
+
     @property
     def shape(self) -> tuple[int, ...]:  # type: ignore[override]
         return (self.n_classes,)

@@ -23,6 +23,8 @@ class LogLink(Loss):
 
 @dataclass(frozen=True)
 class Poisson(LogLink):
+    safe_move = 0.69
+
     def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
         # Relative to y, so that large counts do not cancel.
         unit = y if y > 0 else 1.0
@@ -36,6 +38,8 @@ class Poisson(LogLink):
 
 @dataclass(frozen=True)
 class Gamma(LogLink):
+    safe_move = 0.69
+
     def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
         shortfall = log(y) - eta
         ratio = exp(shortfall)

@@ -17,8 +17,16 @@ Class = TypeVar("Class", bound=type)
 # Sums may be reordered, which lets loops vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract"}
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
-_INLINE = {**_OPTIONS, "forceinline": True, "fastmath": False}
-_SHARED_SOURCES = ("runtime/*.py", "losses/*.py", "data/entries.py", "penalty.py", "*/triangular.py")
+# Helpers do not allocate, so they can skip reference counting, which is slow in an inner loop.
+_INLINE = {**_OPTIONS, "forceinline": True, "fastmath": False, "_nrt": False}
+_SHARED_SOURCES = (
+    "runtime/*.py",
+    "losses/*.py",
+    "data/entries.py",
+    "penalty.py",
+    "*/triangular.py",
+    "*/gap.py",
+)
 _methods: dict[str, dict[type, Any]] = {}
 
 
@@ -33,7 +41,10 @@ def exact_kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A helper that is compiled into the kernels that call it, its arithmetic as written."""
+    """A helper that is compiled into the kernels that call it, its arithmetic as written.
+
+    It must not create or return an array.
+    """
     return cast(Function, numba.njit(**_INLINE)(function))
 
 

@@ -12,7 +12,9 @@ _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 def _has_wide_registers() -> bool:
     features = numba.config.CPU_FEATURES
-    return "+avx512f" in (binding.get_host_cpu_features().flatten() if features is None else features)
+    return "+avx512f" in (
+        binding.get_host_cpu_features().flatten() if features is None else features
+    )
 
 
 # The largest tile whose sums stay in vector registers.
@@ -52,7 +54,7 @@ def add_tile(typing: Any, out: Any, left: Any, right: Any, corner: Any, span: An
     out[i : i + H, j : j + W] += left[rows, i : i + H].T @ right[rows, j : j + W]
     """
     vector = ir.VectorType(ir.DoubleType(), TILE_WIDTH)
-    pair = types.UniTuple(types.intp, 2)
+    pair = types.containers.UniTuple(types.intp, 2)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def address(argument: int, row: Any, column: Any) -> Any:
@@ -80,7 +82,9 @@ def add_tile(typing: Any, out: Any, left: Any, right: Any, corner: Any, span: An
             strip = builder.load(vector_at(2, loop.index, j), align=8)
             for line, total in zip(lines, sums, strict=True):
                 factor = broadcast(builder.load(address(1, loop.index, line)))
-                builder.store(builder.call(multiply_add, [factor, strip, builder.load(total)]), total)
+                builder.store(
+                    builder.call(multiply_add, [factor, strip, builder.load(total)]), total
+                )
         for line, total in zip(lines, sums, strict=True):
             target = vector_at(0, line, j)
             updated = builder.fadd(builder.load(target, align=8), builder.load(total))

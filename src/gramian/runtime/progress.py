@@ -26,7 +26,9 @@ class Bar:
         self.done, self.label = self.done + steps, label or self.label
         if self._display is not None:
             task = self._display.task_ids[0]
-            self._display.update(task, description=self.label, completed=self.done, total=self.total)
+            self._display.update(
+                task, description=self.label, completed=self.done, total=self.total
+            )
 
     def track(self, items: Iterable[Item]) -> Iterator[Item]:
         """Advance a step for each item."""

@@ -71,6 +71,13 @@ def _blas() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+@cache
+def _keep_memory() -> None:
+    # glibc returns a block's temporary arrays to the system each time, and faulting them in again
+    # can triple a pass. It stops once it has seen a larger array freed; this one is not touched.
+    np.empty(30 * 2**20, np.uint8)
+
+
 def use_threads(n_jobs: int | None, size: float) -> AbstractContextManager[None]:
     """Let `fold` use `n_jobs` threads, within threadpoolctl's limit, for work on `size` values.
 
@@ -81,13 +88,22 @@ def use_threads(n_jobs: int | None, size: float) -> AbstractContextManager[None]
 
 @contextmanager
 def _threads(n_jobs: int | None) -> Iterator[None]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     wanted = cores if n_jobs is None else n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+    _keep_memory()
     shared = _shared
     shared.enter()
     token = _workers.set(min(wanted, cores, *shared.blas_threads))
     try:
         yield
+    except SystemError as error:
+        # Ctrl-C arrives in this wrapper if Numba is handing back a tuple of arrays just then.
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__
+        raise (cause if isinstance(cause, KeyboardInterrupt) else error) from None
     finally:
         _workers.reset(token)
         shared.leave()

@@ -50,16 +50,20 @@ class Validation:
         return np.sqrt(variance / max(len(self.errors) - 1, 1))
 
     def choose(self, rule: str) -> int:
-        """The strength with the least error, or for "1se" the largest within a standard error of it."""
+        """The strength of least error, or for "1se" the largest within a standard error of it."""
         if not np.isfinite(self.mean).any():
-            raise ValueError("No penalty has a finite cross-validated score. Use larger test folds, or another score.")
+            raise ValueError(
+                "No penalty has a finite cross-validated score. Use larger folds or another score."
+            )
         best = int(np.nanargmin(self.mean))
         if rule == "min":
             return best
         return int(np.argmax(self.mean <= self.mean[best] + self.standard_error[best]))
 
 
-def make_folds(data: InMemory, splits: Iterable[tuple[Array, Array]], weights: Array | None = None) -> list[Fold]:
+def make_folds(
+    data: InMemory, splits: Iterable[tuple[Array, Array]], weights: Array | None = None
+) -> list[Fold]:
     """Folds of `data`, from splits of the caller's rows, which had these weights."""
     count = data.n_rows if weights is None else len(weights)
     everyone, folds = np.arange(count), []
@@ -69,7 +73,9 @@ def make_folds(data: InMemory, splits: Iterable[tuple[Array, Array]], weights: A
         if count > data.n_rows:
             train, test = train[places[train] >= 0], test[places[test] >= 0]
         if not len(train):
-            raise ValueError(f"Fold {number} of cv has no training rows of positive weight. Use other folds.")
+            raise ValueError(
+                f"Fold {number} of cv has no training rows of positive weight. Use other folds."
+            )
         if len(test):
             folds.append(Fold(data.select(places[train]), data.select(places[test]), test))
     if not folds:
@@ -125,13 +131,17 @@ def cross_validate(folds: list[Fold], fit_path: FitPath, count: int, judge: Judg
     # A fold may lack a class or a level. That is no fault of the fit that will be returned.
     unfinished = [fit for fit in troubles if fit.status in (Status.ITERATION_LIMIT, Status.STALLED)]
     weights = np.array([fold.test.total_weight for fold in folds])
-    return Validation(np.array(errors), weights, worst(unfinished)._replace(dependent=()) if unfinished else None)
+    return Validation(
+        np.array(errors), weights, worst(unfinished)._replace(dependent=()) if unfinished else None
+    )
 
 
 def mean_deviance(loss: Loss, fold: Fold, solutions: list[Solution]) -> Floats:
     """The default judge. For least squares, this is the mean squared error."""
     test = fold.test
-    coefs = test.centre(np.stack([solution.coef for solution in solutions], axis=1).reshape(test.width, -1))
+    coefs = test.centre(
+        np.stack([solution.coef for solution in solutions], axis=1).reshape(test.width, -1)
+    )
     if type(loss) is Squared and "gram" in test.known:
         coefs[0] -= test.target_shift
         residual = np.vstack([coefs, -np.ones(len(solutions))])
@@ -142,4 +152,6 @@ def mean_deviance(loss: Loss, fold: Fold, solutions: list[Solution]) -> Floats:
 
 
 def _deviances(loss: Loss, coefs: Floats, rows: Rows) -> Floats:
-    return np.array([loss.held_out_deviance(rows.y, eta, rows.weights) for eta in rows.etas(coefs, loss.shape)])
+    return np.array(
+        [loss.held_out_deviance(rows.y, eta, rows.weights) for eta in rows.etas(coefs, loss.shape)]
+    )

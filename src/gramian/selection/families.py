@@ -31,8 +31,12 @@ def read_target(family: str | Loss, y: Any, n_rows: int, power: float = 1.5) -> 
         classes, codes = encode_labels(y)
         inputs.per_row("y", codes, n_rows)
         if len(classes) < 2 or (family == "binomial" and len(classes) > 2):
-            remedy = "Add rows of another class." if len(classes) < 2 else "Use family='multinomial'."
-            raise ValueError(f"y has {len(classes)} class(es), which a {family} fit cannot take. {remedy}")
+            remedy = (
+                "Add rows of another class." if len(classes) < 2 else "Use family='multinomial'."
+            )
+            raise ValueError(
+                f"y has {len(classes)} class(es), which a {family} fit cannot take. {remedy}"
+            )
         return Target(Logistic() if family == "binomial" else Softmax(len(classes)), codes, classes)
     loss = family if isinstance(family, Loss) else named_loss(family, power)
     y = inputs.per_row("y", y, n_rows)

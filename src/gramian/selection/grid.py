@@ -25,7 +25,9 @@ class Threshold(NamedTuple):
 
 def threshold(problem: Problem, settings: Settings) -> Threshold:
     penalty = problem.penalty
-    exact = not (((penalty.l1 == 0) & (penalty.l2 > 0)) | (penalty.lower > 0) | (penalty.upper < 0)).any()
+    exact = not (
+        ((penalty.l1 == 0) & (penalty.l2 > 0)) | (penalty.lower > 0) | (penalty.upper < 0)
+    ).any()
     if not penalty.l1.any():
         problem = problem._replace(penalty=penalty._replace(l1=_RIDGE_AS_L1 * np.sqrt(penalty.l2)))
     columns = np.flatnonzero(problem.penalty.l1 == 0)
@@ -51,4 +53,6 @@ def follow(
     above = sum(strength >= top.strength for strength in strengths) if top.exact else 0
     yield from [top.solution] * above
     if above < len(strengths):
-        yield from solve_path(problem, strengths[above:], settings, top.solution.coef if above else None)
+        yield from solve_path(
+            problem, strengths[above:], settings, top.solution.coef if above else None
+        )

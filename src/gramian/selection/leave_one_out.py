@@ -17,8 +17,8 @@ from gramian.data.dense import matmul
 from gramian.data.source import Rows
 from gramian.runtime.compiler import kernel
 from gramian.solvers import Problem
-from gramian.solvers.choose import LARGEST_MATRIX
 from gramian.solvers.factorise import factorise
+from gramian.solvers.problem import LARGEST_MATRIX
 from gramian.solvers.row_space import row_space
 
 
@@ -60,11 +60,18 @@ def leave_one_out(problem: Problem, alphas: Floats, keep_residuals: bool = False
     )
     with np.errstate(divide="ignore", invalid="ignore"):
         gcv_errors = squares / (1 - trace / data.n_rows) ** 2
-    return LeaveOneOut(errors, gcv_errors, trace - data.X.constant, np.concatenate(kept) if kept else None)
+    return LeaveOneOut(
+        errors, gcv_errors, trace - data.X.constant, np.concatenate(kept) if kept else None
+    )
 
 
 def _block(
-    directions: Floats, shrinkage: Floats, amounts: Floats, target_shift: Floats, keep: bool, rows: Rows
+    directions: Floats,
+    shrinkage: Floats,
+    amounts: Floats,
+    target_shift: Floats,
+    keep: bool,
+    rows: Rows,
 ) -> tuple[Floats, Floats, Floats, list[Floats]]:
     scores = rows.X.matvec(directions)
     fitted = matmul(scores, amounts)
@@ -75,10 +82,16 @@ def _block(
 
 
 @kernel
-def _tally(targets: Floats, weights: Floats, fitted: Floats, leverages: Floats) -> tuple[Floats, Floats, Floats]:
+def _tally(
+    targets: Floats, weights: Floats, fitted: Floats, leverages: Floats
+) -> tuple[Floats, Floats, Floats]:
     """Sum the errors, and replace `fitted` by the leave-one-out residuals."""
     count = leverages.shape[1]
-    errors, squares, trace = np.zeros((targets.shape[1], count)), np.zeros((targets.shape[1], count)), np.zeros(count)
+    errors, squares, trace = (
+        np.zeros((targets.shape[1], count)),
+        np.zeros((targets.shape[1], count)),
+        np.zeros(count),
+    )
     for i in range(len(targets)):
         for a in range(count):
             trace[a] += weights[i] * leverages[i, a]

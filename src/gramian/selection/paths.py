@@ -49,12 +49,16 @@ class Path:
         block = inputs.as_block(X)
         slopes = self.coefs.reshape(-1, self.coefs.shape[-1])
         if block.width - 1 != slopes.shape[1]:
-            raise ValueError(f"X has {block.width - 1} columns, but the path has {slopes.shape[1]}.")
+            raise ValueError(
+                f"X has {block.width - 1} columns, but the path has {slopes.shape[1]}."
+            )
         inputs.check_finite(block)
         used = np.unique(slopes.nonzero()[1])
         chosen = slopes.tocsr()[:, used].toarray() if sparse.issparse(slopes) else slopes[:, used]
         coef = np.vstack([self.intercepts.reshape(-1), chosen.T])
-        eta = inputs.product(block.take(np.append(0, used + 1)), coef).reshape(-1, *self.intercepts.shape)
+        eta = inputs.product(block.take(np.append(0, used + 1)), coef).reshape(
+            -1, *self.intercepts.shape
+        )
         if offset is not None:
             eta += inputs.per_row("offset", offset, len(eta), self.loss.shape)[:, None]
         return self.loss.mean(eta)
@@ -108,7 +112,9 @@ def path(
             data = inputs.in_memory(block, y, weights, offset, fit_intercept)
             prepare_path(data, loss, settings)
             spread = statistics.spread(data) if standardize else None
-            penalty = elastic_net(data.width, l1_ratio, 1 - l1_ratio, penalty_factor, lower, upper, spread)
+            penalty = elastic_net(
+                data.width, l1_ratio, 1 - l1_ratio, penalty_factor, lower, upper, spread
+            )
             problem = Problem(data, loss, penalty)
             top = threshold(problem, settings)
             if np.ndim(alphas) == 0:
@@ -122,7 +128,17 @@ def path(
         except NonFiniteError:
             inputs.explain_non_finite(block, names)
     table.worst.warn(names)
-    return Path(alphas, table.intercepts, table.coefs(), table.certificates, table.converged, table.df, explained, loss, classes)
+    return Path(
+        alphas,
+        table.intercepts,
+        table.coefs(),
+        table.certificates,
+        table.converged,
+        table.df,
+        explained,
+        loss,
+        classes,
+    )
 
 
 def _null_loss(data: Source, loss: Loss) -> float:
@@ -149,7 +165,9 @@ class _Table:
             nonzero = np.flatnonzero(slopes != 0)
             self.places.append(nonzero + k * len(slopes))
             self.values.append(slopes[nonzero])
-            self.df[k] = len(nonzero if solution.coef.ndim == 1 else np.unique(nonzero % self.shape[-1]))
+            self.df[k] = len(
+                nonzero if solution.coef.ndim == 1 else np.unique(nonzero % self.shape[-1])
+            )
             self.intercepts[k], self.losses[k] = solution.coef[0], solution.loss
             self.certificates[k] = solution.certificate
             self.converged[k] = solution.status is Status.CONVERGED

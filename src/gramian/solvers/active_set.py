@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.arrays import Floats, Indices
-from gramian.penalty import Penalty
+from gramian.penalty import Penalty, penalty_change
 from gramian.runtime.compiler import inlined, inlined_loop, kernel
 from gramian.solvers.factor import upper_root
 from gramian.solvers.gap import duality_gap
@@ -20,6 +20,7 @@ from gramian.solvers.triangular import backward, forward, remove
 # A column is dependent when the active ones leave this share of its sum of squares.
 _DEPENDENT = 1e-13
 _ROUNDING = 4e-15
+_ROUNDS_AT_ONCE = 20
 
 
 class _Face(NamedTuple):
@@ -31,6 +32,7 @@ class _Face(NamedTuple):
     #: The gradient of the quadratic at `coef`, without any penalty.
     gradient: Floats
     work: Floats
+    spare: Floats
 
 
 class ActiveSet:
@@ -48,24 +50,18 @@ class ActiveSet:
         """Minimise the quadratic with this gradient at `point`, starting from the last minimum."""
         if self._face is None:
             self.restart(penalty.clip(point.coef), penalty)
-        elif penalty.l2 is not self._l2 and (penalty.l2 != self._l2).any():
+        elif penalty.l2 is not self._l2 and penalty.l2.tobytes() != self._l2.tobytes():
             self.restart(self._face.coef, penalty)
-        face, rounds, joined, unreachable = self._face, 0, 1, 0.0
+        face, rounds, changed = self._face, 0, True
         assert face is not None
-        _update_gradient(self.hessian, face.coef, point.coef, point.gradient, face.gradient)
-        while joined and rounds <= self.most_rounds:
-            rounds += 1
-            self._size = _descend(face, self._size, penalty)
-            reach = _update_gradient(self.hessian, face.coef, point.coef, point.gradient, face.gradient)
-            if rounds <= self.most_rounds:
-                noise = _ROUNDING * (reach + np.sqrt(2 * abs(point.loss)))
-                self._size, joined, unreachable = _grow(self.hessian, face, self._size, penalty, noise)
-        change = face.coef - point.coef
-        fall = -0.5 * (point.gradient + face.gradient) @ change
-        left = max(point.loss - fall, 0.0)
-        remainder = duality_gap(face.coef, face.gradient, self.diagonal, penalty, left) + unreachable
-        gain = fall - penalty.rise(point.coef, face.coef)
-        return Step(change, max(gain, 0.0), remainder, max(rounds - 1, 1))
+        while changed and rounds < self.most_rounds:
+            # A few rounds at a time, so that Ctrl-C is heard.
+            allowed = min(_ROUNDS_AT_ONCE, self.most_rounds - rounds)
+            self._size, used, changed, gain, remainder = _minimise(
+                self.hessian, self.diagonal, face, self._size, penalty, *point, allowed
+            )
+            rounds += used
+        return Step(face.coef - point.coef, gain, remainder, max(rounds, 1))
 
     def restart(self, coef: Floats, penalty: Penalty) -> None:
         """Begin at `coef`, with its free coefficients active if they are independent."""
@@ -77,14 +73,52 @@ class ActiveSet:
             members, root = members[:0], np.zeros((0, 0))
         upper = np.empty((width, width)) if self._face is None else self._face.upper
         self._face = _Face(
-            coef.copy(), np.zeros(width, np.intp), np.sign(coef), upper, self.gradient, np.empty(width)
+            coef.copy(),
+            np.zeros(width, np.intp),
+            np.sign(coef),
+            upper,
+            self.gradient,
+            *np.empty((2, width)),
         )
         self._size, self._l2 = len(members), penalty.l2
         self._face.members[: self._size], upper[: self._size, : self._size] = members, root
 
 
 @kernel
-def _update_gradient(hessian: Floats, coef: Floats, origin: Floats, base: Floats, out: Floats) -> float:
+def _minimise(
+    hessian: Floats,
+    diagonal: Floats,
+    face: _Face,
+    size: int,
+    penalty: Penalty,
+    origin: Floats,
+    loss: float,
+    base: Floats,
+    allowed: int,
+) -> tuple[int, int, bool, float, float]:
+    """Returns the new size, the rounds used, whether more are needed, the gain and the gap."""
+    rounds, changes, unreachable = 0, 1, 0.0
+    _update_gradient(hessian, face.coef, origin, base, face.gradient)
+    while changes:
+        size = _descend(face, size, penalty)
+        reach = _update_gradient(hessian, face.coef, origin, base, face.gradient)
+        if rounds == allowed:
+            break
+        noise = _ROUNDING * (reach + np.sqrt(2 * abs(loss)))
+        size, changes, unreachable = _grow(hessian, face, size, penalty, noise)
+        rounds += changes > 0
+    fall = rise = 0.0
+    for j in range(len(origin)):
+        fall -= 0.5 * (base[j] + face.gradient[j]) * (face.coef[j] - origin[j])
+        rise += penalty_change(penalty.l1[j], penalty.l2[j], origin[j], face.coef[j])
+    gap = duality_gap(face.coef, face.gradient, diagonal, penalty, max(loss - fall, 0.0))
+    return size, rounds, changes > 0, max(fall - rise, 0.0), gap + unreachable
+
+
+@inlined_loop
+def _update_gradient(
+    hessian: Floats, coef: Floats, origin: Floats, base: Floats, out: Floats
+) -> float:
     """out = base + hessian @ (coef - origin). Returns the size of the terms, in scaled units."""
     reach = 0.0
     for j in range(len(coef)):
@@ -107,9 +141,9 @@ def _kink(face: _Face, penalty: Penalty, j: int, direction: float) -> float:
     return max(penalty.lower[j], 0.0) if crossing else penalty.lower[j]
 
 
-@kernel
-def _advance(face: _Face, size: int, penalty: Penalty, length: float) -> tuple[float, int]:
-    """Move the members along `work` by `length`, or to the first kink. Returns who met it, or -1."""
+@inlined_loop
+def _room(face: _Face, size: int, penalty: Penalty, length: float) -> tuple[float, int]:
+    """How far, up to `length`, members can move along `work`, and who then meets a kink, or -1."""
     blocker = -1
     for place in range(size):
         j, direction = face.members[place], face.work[place]
@@ -117,14 +151,18 @@ def _advance(face: _Face, size: int, penalty: Penalty, length: float) -> tuple[f
             room = max((_kink(face, penalty, j, direction) - face.coef[j]) / direction, 0.0)
             if room < length:
                 length, blocker = room, place
+    return length, blocker
+
+
+@inlined_loop
+def _advance(face: _Face, size: int, penalty: Penalty, length: float, blocker: int) -> None:
     for place in range(size):
         j, direction = face.members[place], face.work[place]
         moved = face.coef[j] + length * direction
         face.coef[j] = _kink(face, penalty, j, direction) if place == blocker else moved
-    return length, blocker
 
 
-@kernel
+@inlined_loop
 def _leave(face: _Face, size: int, place: int) -> int:
     remove(face.upper, size, place)
     for later in range(place, size - 1):
@@ -132,10 +170,10 @@ def _leave(face: _Face, size: int, place: int) -> int:
     return size - 1
 
 
-@kernel
+@inlined_loop
 def _descend(face: _Face, size: int, penalty: Penalty) -> int:
     """Minimise over the members, dropping each that meets a kink. Returns how many remain."""
-    pull = np.empty(len(face.coef))
+    pull = face.spare
     for place in range(size):
         j = face.members[place]
         pull[j] = -face.gradient[j] - penalty.l1[j] * face.signs[j] - penalty.l2[j] * face.coef[j]
@@ -145,7 +183,8 @@ def _descend(face: _Face, size: int, penalty: Penalty) -> int:
             face.work[place] = share * pull[face.members[place]]
         forward(face.upper, size, face.work)
         backward(face.upper, size, face.work)
-        length, blocker = _advance(face, size, penalty, 1.0)
+        length, blocker = _room(face, size, penalty, 1.0)
+        _advance(face, size, penalty, length, blocker)
         if blocker < 0:
             return size
         share *= 1 - length
@@ -175,16 +214,19 @@ def _project(hessian: Floats, face: _Face, size: int, j: int) -> float:
     return explained
 
 
-@kernel
-def _grow(hessian: Floats, face: _Face, size: int, penalty: Penalty, noise: float) -> tuple[int, int, float]:
+@inlined_loop
+def _grow(
+    hessian: Floats, face: _Face, size: int, penalty: Penalty, noise: float
+) -> tuple[int, int, float]:
     """Let the coefficients with the steepest descent join.
 
     Returns the new size, how many changes were made, and the gain that dependence may have put out
     of reach.
     """
-    scores = np.zeros(len(face.coef))
+    scores = face.spare
     for j in range(len(scores)):
         rate, length = abs(_descent(face, penalty, j)), np.sqrt(hessian[j, j] + penalty.l2[j])
+        scores[j] = 0
         if length == 0:
             face.coef[j] = min(max(0.0, penalty.lower[j]), penalty.upper[j])
         elif rate > noise * length + 1e-12 * penalty.l1[j]:
@@ -193,7 +235,9 @@ def _grow(hessian: Floats, face: _Face, size: int, penalty: Penalty, noise: floa
         scores[face.members[place]] = 0
     joined, unreachable = 0, 0.0
     while joined < 4 + size // 6:
-        j = np.argmax(scores)
+        j = 0
+        for other in range(len(scores)):
+            j = other if scores[other] > scores[j] else j
         if scores[j] == 0:
             break
         score, scores[j] = scores[j], 0
@@ -215,7 +259,7 @@ def _grow(hessian: Floats, face: _Face, size: int, penalty: Penalty, noise: floa
     return size, joined, unreachable
 
 
-@kernel
+@inlined_loop
 def _trade(face: _Face, size: int, penalty: Penalty, j: int, furthest: float) -> int:
     """Move a dependent coefficient against the members, keeping the fit, until one meets a kink.
 
@@ -226,9 +270,7 @@ def _trade(face: _Face, size: int, penalty: Penalty, j: int, furthest: float) ->
     for place in range(size):
         face.work[place] *= -direction
     face.members[size], face.work[size] = j, direction
-    before = face.coef.copy()
-    _, blocker = _advance(face, size + 1, penalty, abs(furthest))
-    if blocker < 0:
-        for k in range(len(before)):
-            face.coef[k] = before[k]
+    length, blocker = _room(face, size + 1, penalty, abs(furthest))
+    if blocker >= 0:
+        _advance(face, size + 1, penalty, length, blocker)
     return blocker

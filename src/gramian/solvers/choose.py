@@ -8,7 +8,7 @@ import numpy as np
 from gramian.arrays import Floats
 from gramian.data import statistics
 from gramian.data.source import Source
-from gramian.losses import Loss
+from gramian.losses import Loss, Pinball
 from gramian.penalty import no_penalty
 from gramian.solvers.conjugate_gradients import ConjugateGradients
 from gramian.solvers.coordinate_descent import CoordinateDescent
@@ -19,7 +19,8 @@ from gramian.solvers.iterative_squares import iterative_squares, with_minimum_no
 from gramian.solvers.lbfgs import lbfgs
 from gramian.solvers.least_squares import DIRECT, least_squares
 from gramian.solvers.newton import Method, newton
-from gramian.solvers.problem import PathSolver, Problem, Settings
+from gramian.solvers.problem import LARGEST_MATRIX, PathSolver, Problem, Settings
+from gramian.solvers.quantile import quantile_regression
 from gramian.solvers.row_space import row_space
 from gramian.solvers.solution import Solution
 from gramian.solvers.targets import each_target
@@ -33,15 +34,13 @@ _NEWTON = {
     "cd": Method("cd", CoordinateDescent),
     "lbfgs": Method("lbfgs", ConjugateGradients, lbfgs),
 }
-#: The side of the largest square matrix that the automatic choice will form.
-LARGEST_MATRIX = 5000
 _LARGEST_ON_REQUEST = 20_000
 
 
 def solve(problem: Problem, settings: Settings, start: Floats | None = None) -> Solution:
     """Minimise the problem's objective. Least squares may have several targets."""
     (solution,) = _reduce(problem, (1.0,), settings, start)
-    return solution._replace(passes=problem.data.reads[0] / problem.data.size)
+    return solution.with_passes(problem.data.reads[0] / problem.data.size)
 
 
 def solve_path(
@@ -52,17 +51,24 @@ def solve_path(
     positive = [strength for strength in strengths if strength > 0]
     reads = data.reads[0]
     for solution in _reduce(problem, positive, settings, start) if positive else ():
-        yield solution._replace(passes=(data.reads[0] - reads) / data.size)
+        yield solution.with_passes((data.reads[0] - reads) / data.size)
         reads = data.reads[0]
     if len(positive) < len(strengths):
         bounds_only = penalty.scaled(0.0).take(np.arange(data.width))
-        yield from [solve(problem._replace(penalty=bounds_only), settings)] * (len(strengths) - len(positive))
+        yield from [solve(problem._replace(penalty=bounds_only), settings)] * (
+            len(strengths) - len(positive)
+        )
 
 
 def works_from_gram(data: Source, loss: Loss, settings: Settings) -> bool:
     """Whether a path needs nothing from these rows but their Gram matrix."""
     problem = Problem(data, loss, no_penalty(data.width))
-    return problem.is_least_squares and settings.solver == "auto" and not _is_wide(problem) and _prefers_hessian(problem, 100)
+    return (
+        problem.is_least_squares
+        and settings.solver == "auto"
+        and not _is_wide(problem)
+        and _prefers_hessian(problem, 100)
+    )
 
 
 def prepare_path(data: Source, loss: Loss, settings: Settings) -> None:
@@ -95,7 +101,9 @@ def _reduce(
         reduction = row_space(problem)
         if reduction is not None:
             return reduction.solve(_reduce, strengths, settings)
-    if _solves_directly(problem, settings) and (data.width <= _LARGEST_ON_REQUEST or _may_densify(problem)):
+    if _solves_directly(problem, settings) and (
+        data.width <= _LARGEST_ON_REQUEST or _may_densify(problem)
+    ):
         return least_squares(problem, strengths, settings)
     if data.target_shift.ndim and problem.is_least_squares:
         return each_target(_reduce, problem, strengths, settings, start)
@@ -122,14 +130,23 @@ def _bounded_squares(
     solutions = _iterate(problem, strengths, settings, start)
     if found is None:
         return solutions
-    return (s._replace(rank=found.rank, dependent=found.dependent, factor=found.factor) for s in solutions)
+    return (
+        s._replace(rank=found.rank, dependent=found.dependent, factor=found.factor)
+        for s in solutions
+    )
 
 
 def _screen(
     problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
 ) -> Iterator[Solution]:
+    if isinstance(problem.loss, Pinball):
+        return quantile_regression(problem, strengths, settings, start)
     passes = min(10 * len(strengths), 100) if problem.is_least_squares else 5
-    if not problem.penalty.smooth and problem.penalty.l1.any() and not _prefers_hessian(problem, passes):
+    if (
+        not problem.penalty.smooth
+        and problem.penalty.l1.any()
+        and not _prefers_hessian(problem, passes)
+    ):
         return working_set(_iterate, problem, strengths, settings, start)
     return _iterate(problem, strengths, settings, start)
 
@@ -143,8 +160,19 @@ def _iterate(
 def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
     smooth = problem.penalty.smooth
     if name == "auto":
-        passes = 30 if smooth else 300 * (fits if problem.is_least_squares else 1)
-        name = "newton" if _prefers_hessian(problem, passes) else "cg" if smooth else "cd"
+        passes = (
+            (3 if problem.loss.shape else 30)
+            if smooth
+            else 300 * (fits if problem.is_least_squares else 1)
+        )
+        name = (
+            "cd"
+            if not smooth
+            else "lbfgs"
+            if problem.loss.shape and problem.data.width < 2000
+            else "cg"
+        )
+        name = "newton" if _prefers_hessian(problem, passes) else name
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])
     if name in ("cg", "cd"):

@@ -1,15 +1,18 @@
 """A quadratic model that multiplies by the Hessian and never forms it. For smooth penalties."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from gramian.arrays import Floats
+from gramian.data import statistics
 from gramian.data.source import Rows, Source
 from gramian.data.statistics import Moments, column_sums
 from gramian.losses import Loss, Squared
 from gramian.penalty import Penalty
+from gramian.solvers.factor import solve_upper, stable_root
 from gramian.solvers.gap import LEAST_CURVATURE
 from gramian.solvers.objective import Point, Step, curvatures
 
@@ -25,9 +28,12 @@ class RowCurvatures:
             self.curvatures = self.data.whole.weights / data.total_weight
         else:
             self.curvatures = self.data.collect(partial(curvatures, loss, coef)) / data.total_weight
-        diagonals = self.data.beside(self.data.y, loss.diagonal(self.curvatures))
-        self.sums = diagonals.sum(column_sums, size=2 * coef.size)
+        self.sums = self._column_sums()
         self.moments = Moments.from_sums(*self.sums)
+
+    def _column_sums(self) -> tuple[Floats, Floats]:
+        diagonals = self.data.beside(self.data.y, self.loss.diagonal(self.curvatures))
+        return diagonals.sum(column_sums, size=2 * math.prod(self.shape))
 
     def centre_gradient(self, gradient: Floats) -> Floats:
         """The gradient for columns centred at their means, which frees them from the intercept."""
@@ -62,13 +68,53 @@ class ConjugateGradients(RowCurvatures):
 
     def preconditioner(self, l2: Floats, scaled: bool = True) -> Callable[[Floats], Floats]:
         """An approximate inverse of the Hessian. Unless `scaled`, it keeps the caller's units."""
+        if self._by_class:
+            return self._class_preconditioner(l2)
         inverse = reciprocal(self.diagonal + l2)
         if not scaled:
             inverse[1:] = (inverse[1:] > 0) / self.diagonal[1:].max()
         return lambda vector: self.uncentre_change(inverse * self.centre_gradient(vector))
 
+    def _column_sums(self) -> tuple[Floats, Floats]:
+        """For softmax on few columns, act as if all rows had the same probabilities.
+
+        The Hessian is then the Kronecker product of the Gram matrix and one between classes.
+        """
+        data = self.data
+        self._by_class = (
+            bool(self.loss.shape) and max(data.X.gram_cost, data.width / 5) < 20 * data.X.pass_cost
+        )
+        if not self._by_class:
+            return super()._column_sums()
+        pairs = self.curvatures.T @ (
+            self.curvatures * reciprocal(self.curvatures @ np.ones(self.shape[1]))[:, None]
+        )
+        np.fill_diagonal(pairs, 0)
+        self._between = np.diag(pairs.sum(axis=1)) - pairs
+        self._gram = statistics.gram(data)[: data.width, : data.width] / data.total_weight
+        return np.outer(self._gram[0], self._between.diagonal()), np.outer(
+            self._gram.diagonal(), self._between.diagonal()
+        )
+
+    def _class_preconditioner(self, l2: Floats) -> Callable[[Floats], Floats]:
+        # Adding 1 makes the last vector the one in which all classes move alike.
+        values, vectors = np.linalg.eigh(self._between + 1.0)
+        ridge = l2[:: self.shape[1]].copy()
+        roots = [stable_root(max(value, 1e-15) * self._gram, ridge) for value in values[:-1]]
+
+        def precondition(vector: Floats) -> Floats:
+            parts = vectors[:, :-1].T @ vector.reshape(self.shape).T
+            return (vectors[:, :-1] @ list(map(solve_upper, roots, parts))).T.reshape(-1)
+
+        return precondition
+
     def solve(
-        self, right: Floats, l2: Floats, goal: float, objective: float | None = None, scaled: bool = True
+        self,
+        right: Floats,
+        l2: Floats,
+        goal: float,
+        objective: float | None = None,
+        scaled: bool = True,
     ) -> Step:
         """Solve (Hessian + diag(l2)) @ change = right until at most `goal` is left to gain.
 
@@ -83,7 +129,7 @@ class ConjugateGradients(RowCurvatures):
         reach = 0.5 * reciprocal(floor)
         change, residual, gain = np.zeros(len(right)), right.copy(), 0.0
         direction = precondition(residual)
-        first_size = size = residual @ direction
+        first_size = size = float(residual @ direction)
         for iterations in range(self.limit + 1):
             remainder = reach @ np.square(self.centre_gradient(residual))
             if remainder <= goal or iterations == self.limit:
@@ -91,14 +137,14 @@ class ConjugateGradients(RowCurvatures):
             if objective and gain > goal and size <= first_size * min(0.05, gain / objective):
                 break
             product = self.multiply(direction) + l2 * direction
-            curvature = direction @ product
+            curvature = float(direction @ product)
             if not curvature > 0:
                 break
             change += size / curvature * direction
             residual -= size / curvature * product
             gain += 0.5 * size * size / curvature
             preconditioned = precondition(residual)
-            last_size, size = size, residual @ preconditioned
+            last_size, size = size, float(residual @ preconditioned)
             direction = preconditioned + size / last_size * direction
         return Step(change, gain, float(remainder), max(iterations, 1))
 
@@ -109,4 +155,6 @@ class ConjugateGradients(RowCurvatures):
     def _multiply(self, vector: Floats, rows: Rows) -> Floats:
         if not self.loss.shape:
             return rows.X.gradient(_SQUARED, vector, rows.y, rows.weights, None)[1]
-        return rows.X.rmatvec(self.loss.curve(rows.weights, rows.X.matvec(vector.reshape(self.shape))))
+        return rows.X.rmatvec(
+            self.loss.curve(rows.weights, rows.X.matvec(vector.reshape(self.shape)))
+        )

@@ -53,7 +53,7 @@ class CentredColumns(NamedTuple):
 
 @compiled_methods
 class ClassColumns(NamedTuple):
-    """The same for softmax. `state[k, i]` is curvature times change in eta; the last row sums them."""
+    """The same for softmax. `state[k]` is curvature times change in eta; `state[-1]` the sum."""
 
     starts: Array
     rows: Array
@@ -87,17 +87,18 @@ class CoordinateDescent(RowCurvatures):
         self.limit = limit or 100_000
         if "columns" not in data.known:
             data.known["columns"] = self.data.X.by_column()
+        starts, rows, values = data.known["columns"]
         self.columns: Any
         if loss.shape:
             self.moments = self.moments._replace(means=np.zeros(coef.shape), squares=self.sums[1])
             by_class = np.ascontiguousarray(self.curvatures.T)
             shares = by_class * reciprocal(by_class.sum(axis=0))
-            state = np.zeros((len(by_class) + 1, data.n_rows))
-            self.columns = ClassColumns(*data.known["columns"], by_class, shares, state)
+            state: Floats = np.zeros((len(by_class) + 1, data.n_rows))
+            self.columns = ClassColumns(starts, rows, values, by_class, shares, state)
         else:
             state = np.zeros(data.n_rows + 1)
             self.columns = CentredColumns(
-                *data.known["columns"], self.curvatures, self.moments.means, self.sums[0], state
+                starts, rows, values, self.curvatures, self.moments.means, self.sums[0], state
             )
         self.diagonal = self.moments.squares.reshape(-1).copy()
         # Centred columns leave a single intercept a problem of its own.
@@ -140,15 +141,28 @@ class CoordinateDescent(RowCurvatures):
             coefs[k + 1], states[k] = coef[moving], state.reshape(-1)
         mixture = _anderson(np.diff(coefs, axis=0) * np.sqrt(self.diagonal[moving]))
         if mixture is not None:
-            gains[-1] += self._jump(moving, coef, base, penalty, mixture @ coefs[1:], mixture @ states)
+            gains[-1] += self._jump(
+                moving, coef, base, penalty, mixture @ coefs[1:], mixture @ states
+            )
         return gains
 
     def _jump(
-        self, moving: Indices, coef: Floats, base: Floats, penalty: Penalty, far: Floats, far_state: Floats
+        self,
+        moving: Indices,
+        coef: Floats,
+        base: Floats,
+        penalty: Penalty,
+        far: Floats,
+        far_state: Floats,
     ) -> float:
         """Move to an extrapolated point if that is better. Returns the gain."""
         state, near = self.columns.state, coef[moving]
-        near_state, before, after, trial = state.copy(), np.empty(len(coef)), np.empty(len(coef)), coef.copy()
+        near_state, before, after, trial = (
+            state.copy(),
+            np.empty(len(coef)),
+            np.empty(len(coef)),
+            coef.copy(),
+        )
         _gradient(self.columns, moving, base, before)
         state[:] = far_state.reshape(state.shape)
         # Do not extrapolate through a kink.
@@ -156,10 +170,12 @@ class CoordinateDescent(RowCurvatures):
         trial = penalty.clip(trial)
         _move(self.columns, moving, trial[moving] - far)
         _gradient(self.columns, moving, base, after)
-        rise = (before[moving] + after[moving]) @ (trial[moving] - near) / 2 + penalty.rise(coef, trial)
+        rise = (before[moving] + after[moving]) @ (trial[moving] - near) / 2 + penalty.rise(
+            coef, trial
+        )
         if rise < 0:
             coef[:] = trial
-            return -rise
+            return -float(rise)
         state[:] = near_state
         return 0.0
 
@@ -186,7 +202,7 @@ def _sweep(
         if change != 0:
             columns.move(j, change)
             gain -= change * (slope + 0.5 * diagonal[j] * change)
-            gain -= penalty_change(penalty, j, coef[j], best)
+            gain -= penalty_change(penalty.l1[j], penalty.l2[j], coef[j], best)
             coef[j] = best
     return gain
 

@@ -19,6 +19,8 @@ Builder: TypeAlias = Callable[[Source, Loss, Floats], Model]
 _ITERATION_OVERHEAD = 50_000
 # A sample is too small when a step on its Hessian leaves more than this share of the gain.
 _POOR_SAMPLE = 0.1
+# A step that gains this share of the loss changes the Hessian noticeably.
+_FAR = 3e-3
 
 
 class Curvature:
@@ -27,28 +29,28 @@ class Curvature:
     def __init__(self, objective: Objective, build: Builder, sample: Source | None) -> None:
         self.objective, self.build = objective, build
         self.explicit = build is Hessian
-        self.rows = objective.data
-        if sample is not None and self.explicit and self._relative_cost() > 2:
-            self.rows = sample
+        self.anchor: Floats
+        #: Of a fresh Hessian and its factor, in gradient passes.
+        self.cost: float
+        self._use(objective.data)
+        if sample is not None and self.explicit and self.cost > 2:
+            self._use(sample)
         self.model: Model | None = None
-        self.anchor = np.zeros(0)
         self.begin()
 
-    @property
-    def share(self) -> float:
-        return self.rows.total_weight / self.objective.data.total_weight
-
-    def begin(self) -> None:
-        """Start on a new penalty. The model may still serve."""
-        self.last_gain, self.memory = np.inf, Memory()
+    def begin(self, polish: bool = False) -> None:
+        """Start on a new penalty. The model may still serve, unless the last digits matter."""
+        self.last_gain, self.memory, self.polish = np.inf, Memory(), polish
 
     def step(self, point: Point, penalty: Penalty, goal: float) -> Step:
-        cost = self._relative_cost() if self.explicit else 0.0
-        if self.model is None or cost < 1:
+        cost = self.cost
+        moved_far = _FAR * point.loss < self.last_gain < np.inf
+        if self.model is None or not self.explicit or (cost < 1 and (moved_far or self.polish)):
             self.refresh(point)
         step = self._step(point, penalty, goal)
         # The dearer a Hessian, the slower the progress we accept from an old one.
-        if self.anchor is not point.coef and step.gain > self.last_gain * min(0.3, 1e-3 ** (1 / max(cost, 1))):
+        slow = step.gain > max(self.last_gain * min(0.3, 5e-3 ** (1 / max(cost, 1))), goal)
+        if slow and self.anchor is not point.coef:
             self.refresh(point)
             step = self._step(point, penalty, goal)
         if self.share < 1 and step.gain > max(_POOR_SAMPLE * self.last_gain, goal):
@@ -72,8 +74,13 @@ class Curvature:
     def widen(self, point: Point) -> None:
         """Give up the sample, and any old model, for the exact Hessian."""
         if self.share < 1:
-            self.rows, self.anchor = self.objective.data, np.zeros(0)
+            self._use(self.objective.data)
         self.refresh(point)
+
+    def improve(self, point: Point) -> None:
+        """Refresh the model or, if it is fresh, widen it."""
+        (self.widen if self.anchor is point.coef else self.refresh)(point)
+        self.last_gain = np.inf
 
     def is_exact(self, point: Point) -> bool:
         return self.share == 1 and self.anchor is point.coef
@@ -84,12 +91,19 @@ class Curvature:
         A Newton decrement bounds the gap only if there is no such part. There is one when rows
         are separated, and when one extreme row hides the rest.
         """
-        coefs = map(self._shaped, (self.anchor, point.coef + step.change, step.change))
-        total = self.rows.sum(partial(_unsettled, self.objective.loss, *coefs), size=1)
+        anchor, change = self._shaped(self.anchor), self._shaped(step.change)
+        target = self._shaped(point.coef) + change
+        total = self.rows.sum(
+            partial(_unsettled, self.objective.loss, anchor, target, change), size=1
+        )
         return total / (2 * self.rows.total_weight)
 
     def _step(self, point: Point, penalty: Penalty, goal: float) -> Step:
-        if self.share < 1 and isinstance(self.model, Hessian) and point.gradient[self.model.unseen].any():
+        if (
+            self.share < 1
+            and isinstance(self.model, Hessian)
+            and point.gradient[self.model.unseen].any()
+        ):
             self.widen(point)
         assert self.model is not None
         return self.model.step(point, penalty, goal)
@@ -97,14 +111,22 @@ class Curvature:
     def _shaped(self, coef: Floats) -> Floats:
         return coef.reshape(self.objective.shape)
 
-    def _relative_cost(self) -> float:
-        """Of a fresh Hessian and its factor, in gradient passes."""
+    def _use(self, rows: Source) -> None:
         data, size = self.objective.data, len(self.objective.penalty.l1)
-        hessian = self.rows.n_rows * hessian_cost(data, self.objective.loss) + size**3 / 150
-        return hessian / (data.n_rows * data.X.pass_cost * size / data.width + _ITERATION_OVERHEAD)
+        self.rows, self.share, self.anchor = (
+            rows,
+            rows.total_weight / data.total_weight,
+            np.zeros(0),
+        )
+        hessian = rows.n_rows * hessian_cost(data, self.objective.loss) + size**3 / 150
+        self.cost = hessian / (
+            data.n_rows * data.X.pass_cost * size / data.width + _ITERATION_OVERHEAD
+        )
 
 
 def _unsettled(loss: Loss, anchor: Floats, target: Floats, change: Floats, rows: Rows) -> float:
+    if loss.safe_move and np.abs(rows.X.matvec(target - anchor)).max() <= loss.safe_move:
+        return 0.0
     before = loss.evaluate(rows.y, rows.eta(anchor), rows.weights)[2]
     after = loss.evaluate(rows.y, rows.eta(target), rows.weights)[2]
     flattening = after < 0.5 * before

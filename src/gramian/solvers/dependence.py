@@ -15,7 +15,9 @@ def find_dependence(problem: Problem, columns: Indices) -> Factor | None:
     """A factor of these columns if any of them is dependent. A sample can often rule that out."""
     data = problem.data
     count = max(2000, 20 * len(columns))
-    if data.n_rows > 4 * count and not len(factorise(data.sample(count).take(columns)).involved()):
+    if data.n_rows > 4 * count and not len(
+        factorise(data.sample(count).in_memory().take(columns)).involved()
+    ):
         return None
     factor = factorise(data.take(columns))
     return factor if len(factor.involved()) else None

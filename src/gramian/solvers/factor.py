@@ -1,5 +1,6 @@
 """A triangular factor of a Gram matrix, over a basis of independent columns."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _NONE = np.empty(0, np.intp)
 # A column is suspected of dependence when earlier ones leave this share of its sum of squares.
 _SUSPECT = 1e-10
 _DAMPING = 1e-13
+_STEP_LIMIT = 1e13
 
 
 class Factor(NamedTuple):
@@ -32,19 +34,19 @@ class Factor(NamedTuple):
     def solve(self, right: Floats) -> Floats:
         """A solution x of Gram @ x = right that is zero outside the basis, for each row."""
         if not len(self.dependent):
-            x = right.copy()
-            triangular.solve_rows(self.upper, x.reshape(-1, len(self.upper)))
-            return x
-        part = np.ascontiguousarray(np.atleast_2d(right)[:, self.basis])
-        triangular.solve_rows(self.upper, part)
+            return solve_upper(self.upper, right)
         x = np.zeros(right.shape)
-        x[..., self.basis] = part
+        x[..., self.basis] = solve_upper(self.upper, right[..., self.basis])
         return x
+
+    @property
+    def has_intercept(self) -> bool:
+        return not len(self.dependent) or int(self.dependent[0]) > 0
 
     @property
     def rank(self) -> int:
         """The number of independent columns, not counting the intercept."""
-        return len(self.basis) - (0 not in self.dependent)
+        return len(self.basis) - self.has_intercept
 
     def involved(self) -> Indices:
         """The columns, other than the intercept, that take part in a dependence."""
@@ -76,7 +78,7 @@ class Factor(NamedTuple):
         root = self.upper
         if len(self.dependent):
             root = np.hstack([root, root @ self.combination])
-        if 0 not in self.dependent:
+        if self.has_intercept:
             root = root[1:, 1:]
         return triangle(root.T) if root.shape[1] > 2 * len(root) > 0 else root
 
@@ -88,6 +90,34 @@ def upper_root(matrix: Floats, ridge: Floats | None = None) -> Floats | None:
         work.reshape(-1)[:: len(work) + 1] += ridge
     lower, failed = dpotrf(work.T, 1, 1, 1) if len(work) else (work, 0)
     return None if failed else lower.T
+
+
+def stable_root(
+    matrix: Floats, ridge: Floats, by_rows: Callable[[], Floats] | None = None
+) -> Floats:
+    """An `upper_root` for steps that correct their own errors. It always exists.
+
+    If the matrix is nearly singular, use `by_rows`, its R from a QR decomposition, or else damp it.
+    """
+    diagonal = matrix.diagonal()
+    ridge = np.where(diagonal + ridge > 0, ridge, 1.0)
+    upper = upper_root(matrix, ridge)
+    if upper is not None and triangular.condition(upper, ridge)[0] < _STEP_LIMIT:
+        return upper
+    if by_rows is not None:
+        damping = np.diag(np.sqrt(ridge + 1e-26 * diagonal))
+        return np.ascontiguousarray(triangle(np.vstack([by_rows(), damping])))
+    share = 1e-15
+    while (upper := upper_root(matrix, ridge + share * diagonal)) is None:
+        share *= 10
+    return upper
+
+
+def solve_upper(upper: Floats, right: Floats) -> Floats:
+    """The x with U.T @ U @ x = right, for a vector or for each row of a matrix."""
+    x = right.copy()
+    triangular.solve_rows(upper, x[None] if x.ndim == 1 else x)
+    return x
 
 
 @lru_cache(maxsize=8)

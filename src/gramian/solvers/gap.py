@@ -12,7 +12,9 @@ LEAST_CURVATURE = 1e-9
 
 
 @kernel
-def duality_gap(coef: Floats, gradient: Floats, diagonal: Floats, penalty: Penalty, loss: float) -> float:
+def duality_gap(
+    coef: Floats, gradient: Floats, diagonal: Floats, penalty: Penalty, loss: float
+) -> float:
     """The gap at the better of two dual points: the residual, and it shrunk to satisfy L1."""
     shrink = 1.0
     for j in range(len(coef)):
@@ -25,13 +27,17 @@ def duality_gap(coef: Floats, gradient: Floats, diagonal: Floats, penalty: Penal
 
 
 @inlined_loop
-def _gap(coef: Floats, gradient: Floats, diagonal: Floats, penalty: Penalty, shrink: float) -> float:
+def _gap(
+    coef: Floats, gradient: Floats, diagonal: Floats, penalty: Penalty, shrink: float
+) -> float:
     total = 0.0
     for j in range(len(coef)):
         if diagonal[j] > 0:
             slope, floor = shrink * gradient[j], LEAST_CURVATURE * diagonal[j]
             best = proximal(penalty, j, floor * coef[j] - slope, floor)
             move = best - coef[j]
-            rise = move * (slope + 0.5 * floor * move) + penalty_change(penalty, j, coef[j], best)
+            rise = move * (slope + 0.5 * floor * move) + penalty_change(
+                penalty.l1[j], penalty.l2[j], coef[j], best
+            )
             total += max(-rise, 0.0)
     return total

@@ -17,7 +17,7 @@ def gram_lasso(
 ) -> Iterator[Solution]:
     data, width = problem.data, problem.data.width
     gram = statistics.gram(data) / data.total_weight
-    origin = Point(np.zeros(width), gram[width, width] / 2, -gram[width, :width])
+    origin = Point(np.zeros(width), float(gram[width, width]) / 2, -gram[width, :width])
     solver = ActiveSet(gram[:width, :width], settings.max_iter)
     if start is not None:
         start = data.centre(start)
@@ -28,7 +28,7 @@ def gram_lasso(
         step = solver.step(origin, penalty)
         coef = data.uncentre(step.change)
         coef[0] += data.target_shift
-        loss = max(origin.loss + (origin.gradient + solver.gradient) @ step.change / 2, 0.0)
+        loss = max(origin.loss + float((origin.gradient + solver.gradient) @ step.change) / 2, 0.0)
         scale = loss + penalty.value(step.change) + PERFECT_FIT * origin.loss
         gap = step.remainder / scale if scale > 0 else 0.0
         status = Status.CONVERGED if gap <= settings.tol else Status.STALLED

@@ -16,7 +16,11 @@ _MOST_RESTARTS = 6
 
 
 def iterative_squares(
-    name: str, problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+    name: str,
+    problem: Problem,
+    strengths: Sequence[float],
+    settings: Settings,
+    start: Floats | None,
 ) -> Iterator[Solution]:
     """By conjugate gradients ("cg") or coordinate descent ("cd")."""
     objective = Objective(problem)
@@ -47,14 +51,14 @@ def iterative_squares(
 
 
 def with_minimum_norm(problem: Problem, solution: Solution) -> Solution:
-    """Find any dependence behind an iterative, unpenalised least-squares fit, and undo its effect."""
+    """Find any dependence behind an iterative, unpenalised fit, and undo its effect."""
     data, none = problem.data, problem.penalty.l2
     model = ConjugateGradients(data, problem.loss, solution.coef)
 
     def recover(coef: Floats, scaled: bool) -> tuple[Floats, bool]:
         """Coefficients with the same fitted values and the least norm, scaled or as given."""
         right = model.multiply(coef)
-        goal = 1e-16 * (coef @ right)
+        goal = 1e-16 * float(coef @ right)
         step = model.solve(right, none, goal, scaled=scaled)
         return step.change, step.remainder <= 1e4 * goal
 

@@ -11,7 +11,7 @@ from gramian.solvers.conjugate_gradients import ConjugateGradients
 from gramian.solvers.objective import Objective, Point
 
 _PAIRS = 20
-_REFRESH_AT = (0, 5, 20)
+_REFRESH_AT = (0, 15, 50)
 
 
 class Memory:
@@ -28,7 +28,9 @@ class Memory:
                 self.pairs.append((move, response, curvature))
         self.last = coef, gradient
 
-    def direction(self, gradient: Floats, solve: Callable[[Floats], Floats], rescale: bool = False) -> Floats:
+    def direction(
+        self, gradient: Floats, solve: Callable[[Floats], Floats], rescale: bool = False
+    ) -> Floats:
         """The quasi-Newton step, by the two-loop recursion around an approximate inverse."""
         vector, amounts = -gradient, []
         for move, response, curvature in reversed(self.pairs):
@@ -43,7 +45,9 @@ class Memory:
         return vector
 
 
-def lbfgs(objective: Objective, point: Point, penalty: Penalty, goal: float, limit: int) -> tuple[Point, int]:
+def lbfgs(
+    objective: Objective, point: Point, penalty: Penalty, goal: float, limit: int
+) -> tuple[Point, int]:
     """Descend until a step would gain far less than `goal` times the objective.
 
     That is an estimate: a Newton decrement must certify the result.
@@ -51,12 +55,15 @@ def lbfgs(objective: Objective, point: Point, penalty: Penalty, goal: float, lim
     memory = Memory()
     for iteration in range(limit):
         if iteration in _REFRESH_AT:
-            model = ConjugateGradients(objective.data, objective.loss, point.coef.reshape(objective.shape))
+            model = ConjugateGradients(
+                objective.data, objective.loss, point.coef.reshape(objective.shape)
+            )
             precondition = model.preconditioner(penalty.l2)
         gradient = point.gradient + penalty.l2 * point.coef
         memory.add(point.coef, gradient)
         change = memory.direction(gradient, precondition, rescale=True)
-        if -np.dot(gradient, change) <= goal * objective.scale(point, penalty) / 100:
+        scale = objective.scale(point, penalty)
+        if -np.dot(gradient, change) <= goal * scale / 100 or scale < 1e-7 * objective.null_loss:
             return point, iteration
         better, _ = objective.search(point, change, penalty)
         if better is None:

@@ -43,7 +43,9 @@ def least_squares(
         status = Status.CONVERGED if gap <= max(settings.tol, 1e-12) else Status.STALLED
         loss = squares / (2 * data.total_weight)
         rank = factor.rank if ridge is None else None
-        yield Solution(coef, factor.method, status, gap, steps, loss, 0.0, rank, dependent, (), factor)
+        yield Solution(
+            coef, factor.method, status, gap, steps, loss, 0.0, rank, dependent, (), factor
+        )
 
 
 def _solve(data: Source, factor: Factor, ridge: Floats | None) -> tuple[Floats, float, float, int]:
@@ -53,35 +55,38 @@ def _solve(data: Source, factor: Factor, ridge: Floats | None) -> tuple[Floats, 
     coef[:, 0] = data.target_shift
     if "gram" in data.known:
         gram = statistics.gram(data)
-        products = np.empty((len(coef), width + 1))
-        products[:, :width], products[:, width] = gram[width:, :width], gram.diagonal()[width:]
+        pulls, squares_left = gram[width:, :width].copy(), gram.diagonal()[width:].copy()
     else:
-        products = residual_products(data, coef)
+        pulls, squares_left = residual_products(data, coef)
     # The share of its error that a step leaves.
-    loss_of_digits = factor.condition if factor.method == "cholesky" else math.sqrt(factor.condition)
+    loss_of_digits = (
+        factor.condition if factor.method == "cholesky" else math.sqrt(factor.condition)
+    )
     contraction = min(10 * EPSILON * loss_of_digits, 0.5)
     enough = _GOOD_ENOUGH if data.size * len(coef) > _COSTLY else 0.1 * EPSILON
-    totals, last_size = products[:, width].copy(), math.inf
+    totals, last_size = squares_left, math.inf
     for steps in range(1, _MOST_STEPS + 1):
-        right = products[:, :width] if ridge is None else products[:, :width] - ridge * coef
-        size, gap, squares = _apply(coef, factor.solve(right), right, products, totals, shift)
+        right = pulls if ridge is None else pulls - ridge * coef
+        size, gap, squares = _apply(coef, factor.solve(right), right, squares_left, totals, shift)
         if ridge is not None:
-            squares = float(products[:, width].sum()) if steps > 1 else squares - np.sum(ridge * coef**2)
+            squares = float(squares_left.sum()) if steps > 1 else squares - np.sum(ridge * coef**2)
         if steps == 1:
             # The first solution comes through the normal equations, whatever the factor.
             done = 10 * EPSILON * factor.condition <= enough
         else:
-            done = size * contraction * math.sqrt(factor.condition) <= enough or size > last_size / 2
+            done = (
+                size * contraction * math.sqrt(factor.condition) <= enough or size > last_size / 2
+            )
             last_size = size
         if done:
             break
-        products = residual_products(data, coef)
+        pulls, squares_left = residual_products(data, coef)
     return coef, max(squares, 0.0), gap * contraction**2, steps
 
 
 @kernel
 def _apply(
-    coef: Floats, change: Floats, right: Floats, products: Floats, totals: Floats, shift: Floats
+    coef: Floats, change: Floats, right: Floats, squares: Floats, totals: Floats, shift: Floats
 ) -> tuple[float, float, float]:
     """Add a change stated for shifted columns to coefficients for the given ones.
 
@@ -96,7 +101,7 @@ def _apply(
             intercept_change -= shift[j - 1] * change[k, j]
             fall += change[k, j] * right[k, j]
         coef[k, 0] += intercept_change
-        left = max(products[k, -1] - fall, 0.0)
+        left = max(squares[k] - fall, 0.0)
         remaining += left
         if totals[k] > 0:
             size = max(size, np.sqrt(abs(fall) / totals[k]))

@@ -1,14 +1,15 @@
 """Newton's method (IRLS) with step halving; proximal Newton where there is L1 or a bound."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from gramian.arrays import Floats
-from gramian.data import statistics
 from gramian.data.source import Source
 from gramian.penalty import Penalty
+from gramian.solvers import separation
 from gramian.solvers.curvature import Builder, Curvature
 from gramian.solvers.objective import Objective, Point
 from gramian.solvers.problem import Problem, Settings
@@ -41,16 +42,31 @@ def newton(
 ) -> Iterator[Solution]:
     solver = _Newton(method, problem, settings)
     solver.aim = settings.aim(problem.data, len(strengths))
-    guess = solver.pilot(strengths[0]) if start is None else solver.objective.centre(start)
+    guess = solver.start(strengths[0]) if start is None else solver.objective.centre(start)
     return solver.objective.follow(solver.minimise, strengths, guess)
 
 
 class _Newton:
     def __init__(self, method: Method, problem: Problem, settings: Settings) -> None:
         self.method, self.problem, self.settings, self.aim = method, problem, settings, settings.tol
-        self.objective = Objective(problem)
-        self.sample = _sample(problem.data, len(self.objective.penalty.l1))
+        self.sample = _sample(problem.data, math.prod(problem.shape))
+        self.objective = Objective(problem, self.sample)
+        if self.objective.null_loss < 1e-6:  # The sample may have missed every event.
+            self.sample, self.objective = None, Objective(problem)
+        self.has_free_slopes = bool(problem.penalty.free[1:].any())
         self.curvature = Curvature(self.objective, method.build, self.sample)
+
+    def start(self, strength: float) -> Floats | None:
+        """The pilot fit, improved by a step on a quarter of the rows. That usually saves a pass."""
+        guess, data = self.pilot(strength), self.problem.data
+        if guess is None or self.curvature.share == 1:
+            return guess
+        quarter = Objective(self.problem._replace(data=data.sample(data.n_rows // 4)))
+        point, penalty = quarter.at(guess), quarter.penalty.scaled(strength)
+        if not np.isfinite(point.gradient).all():
+            return None
+        step = self.curvature.step(point, penalty, 0.0)
+        return guess + step.change if step.gain < 0.1 * point.loss else guess
 
     def pilot(self, strength: float) -> Floats | None:
         """A start from a fit to the sample, good to about the sample's own error."""
@@ -73,31 +89,47 @@ class _Newton:
     def minimise(self, guess: Floats | None, penalty: Penalty) -> Solution:
         objective, curvature = self.objective, self.curvature
         point, done, limit = self._approach(objective.first_point(guess, penalty), penalty)
-        curvature.begin()
-        status = Status.ITERATION_LIMIT
+        curvature.begin(polish=self.aim < self.settings.tol)
+        may_separate = self.problem.loss.levels_off and self.has_free_slopes
+        status, receding = Status.ITERATION_LIMIT, None
         while done < limit:
             done += 1
             scale = objective.scale(point, penalty)
-            step = curvature.step(point, penalty, self.aim * scale * curvature.share / 4)
+            goal = self.aim * scale * curvature.share / 4
+            # Only an accurate step shows separation, however little it gains.
+            step = curvature.step(
+                point, penalty, 1e-22 * scale if may_separate and not curvature.explicit else goal
+            )
             gap = 2 * (step.gain + step.remainder) / curvature.share / scale
+            if may_separate and separation.separates_all(objective, point, penalty):
+                receding = point.coef
+                break
             if gap <= (self.aim if done < limit else self.settings.tol):
-                unsettled = curvature.unsettled(point, step)
-                exact = curvature.is_exact(point)
+                unsettled, exact = curvature.unsettled(point, step), curvature.is_exact(point)
+                receding = step.change if unsettled > step.gain / 2 else None
                 if unsettled <= (_NEGLIGIBLE * objective.null_loss if exact else 0):
                     # Take the last step too: it costs nothing, and gains several more digits.
-                    solution = objective.after(point, step, penalty, self.method.name, gap, done)
-                    return self._diverging(solution, step.change) if unsettled > step.gain / 2 else solution
+                    return self._judge(
+                        objective.after(point, step, penalty, self.method.name, gap, done), receding
+                    )
                 if not exact:
-                    curvature.widen(point)
+                    curvature.improve(point)
                     continue
             better, length = objective.search(point, step.change, penalty)
             if better is None and curvature.is_exact(point):
                 status = Status.CONVERGED if gap <= self.settings.tol else Status.STALLED
+                receding = (
+                    receding if curvature.unsettled(point, step) <= step.gain / 2 else step.change
+                )
                 break
             point = better or point
             if length < 1:
                 curvature.widen(point)
-        return Solution(point.coef, self.method.name, status, float(gap), done, point.loss)
+        else:
+            receding = None
+        return self._judge(
+            Solution(point.coef, self.method.name, status, float(gap), done, point.loss), receding
+        )
 
     def _approach(self, point: Point, penalty: Penalty) -> tuple[Point, int, int]:
         """The point to take Newton steps from, the iterations used, and their limit."""
@@ -108,17 +140,16 @@ class _Newton:
             point, done = self.method.approach(self.objective, point, penalty, self.aim, budget)
         return point, done, most or done + _MOST_STEPS
 
-    def _diverging(self, solution: Solution, change: Floats) -> Solution:
-        """The last step still moved rows towards certainty: name its columns, if nothing stops them."""
-        data, _, penalty = self.problem
-        sizes = np.abs(change).reshape(data.width, -1).max(axis=1) * statistics.spread(data)
-        notable = sizes > 1e-4 * sizes.max()
-        if penalty.l1[notable].any() or penalty.l2[notable].any():
+    def _judge(self, solution: Solution, receding: Floats | None) -> Solution:
+        if receding is None and not self.has_free_slopes:
             return solution
-        order = tuple(int(j) - 1 for j in np.argsort(-sizes) if notable[j] and j > 0)
-        return solution._replace(status=Status.SEPARATED, diverging=order)
+        return separation.judge(self.problem, solution, receding, self.objective.null_loss)
 
 
 def _sample(data: Source, coefficients: int) -> Source | None:
     count = data.n_rows // _SAMPLE_RATIO
-    return data.sample(count) if count >= max(_ROWS_PER_COEFFICIENT * coefficients, 1000) else None
+    return (
+        data.sample(count).in_memory()
+        if count >= max(_ROWS_PER_COEFFICIENT * coefficients, 1000)
+        else None
+    )

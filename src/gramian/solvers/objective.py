@@ -1,7 +1,8 @@
 """A problem's objective as iterative solvers see it: on flat coefficients for shifted columns."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from gramian.arrays import EPSILON, Floats
 from gramian.data.source import Rows, Source
 from gramian.data.statistics import require_finite
-from gramian.losses import Loss
+from gramian.losses import Loss, Squared
 from gramian.penalty import Penalty
 from gramian.solvers.problem import PERFECT_FIT, Problem
 from gramian.solvers.solution import Solution, Status
@@ -45,13 +46,28 @@ class Model(Protocol):
 
 
 class Objective:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, sample: Source | None = None) -> None:
+        self.sample = sample or problem.data
         self.data, self.loss, self.shape = problem.data, problem.loss, problem.shape
         self.penalty = problem.penalty.flattened(problem.loss.shape)
-        self.null, self.null_loss = null_fit(problem.data, problem.loss)
+
+    @cached_property
+    def null(self) -> Floats:
+        """The fit of the intercept alone. As a mere start and scale, it can use a sample."""
+        return null_coef(self.sample, self.loss)
+
+    @cached_property
+    def null_loss(self) -> float:
+        intercept = self.null.reshape(self.shape)[0]
+        return (
+            self.sample.sum(partial(_constant_loss, self.loss, intercept), 5, 1)
+            / self.sample.total_weight
+        )
+
+    @cached_property
+    def floor(self) -> float:
         # A constant target leaves only rounding to compare a gap with.
-        rounding = EPSILON**1.3 * self.null[0] ** 2 + 1e-300
-        self.floor = max(PERFECT_FIT * self.null_loss, rounding)
+        return max(PERFECT_FIT * self.null_loss, EPSILON**1.3 * self.null[0] ** 2, 1e-300)
 
     def at(self, coef: Floats) -> Point:
         """One pass over the data."""
@@ -61,7 +77,8 @@ class Objective:
             data.X.pass_cost * (1 + classes) / 2,
             len(coef),
         )
-        return Point(coef, total / data.total_weight, gradient.reshape(-1) / data.total_weight)
+        gradient /= data.total_weight
+        return Point(coef, total / data.total_weight, gradient.reshape(-1))
 
     def first_point(self, start: Floats | None, penalty: Penalty) -> Point:
         """The point at `start`, unless the intercept alone is much better."""
@@ -92,30 +109,37 @@ class Objective:
         guess: Floats | None,
     ) -> Iterator[Solution]:
         """Minimise at each strength, starting from a line through the two solutions before it."""
+        # A lasso path is linear between kinks. Under other losses it follows the logarithm.
+        places = list(strengths) if type(self.loss) is Squared else [math.log(s) for s in strengths]
         earlier = None
         for index, strength in enumerate(strengths):
             solution = minimise(guess, self.penalty.scaled(strength))
             yield solution._replace(coef=self.uncentre(solution.coef))
             guess = coef = solution.coef
-            if earlier is not None and index + 1 < len(strengths) and strengths[index - 1] > strength:
-                ahead = (strengths[index + 1] - strength) / (strength - strengths[index - 1])
+            if (
+                earlier is not None
+                and index + 1 < len(strengths)
+                and places[index - 1] > places[index]
+            ):
+                ahead = (places[index + 1] - places[index]) / (places[index] - places[index - 1])
                 guess = coef + min(max(ahead, 0.0), 1.0) * (coef - earlier)
                 guess[(guess * coef <= 0) & (self.penalty.l1 > 0)] = 0
             earlier = coef
 
     def search(self, point: Point, change: Floats, penalty: Penalty) -> tuple[Point | None, float]:
         """Shorten a step until it lowers the objective. Returns the new point and the length."""
-        before = penalty.value(point.coef)
-        slope = point.gradient @ change + penalty.rise(point.coef, point.coef + change)
+        blur = _BLUR * self.scale(point, penalty)
         length = 1.0
         for attempt in range(_MOST_BACKTRACKS):
             trial = self.at(penalty.clip(point.coef + length * change))
             penalty_rise = penalty.rise(point.coef, trial.coef)
             rise = trial.loss - point.loss + penalty_rise
-            if abs(rise) <= _BLUR * (abs(point.loss) + before):
+            moved = trial.coef - point.coef
+            slope = float(point.gradient @ moved) + penalty_rise
+            if abs(rise) <= blur:
                 # Too small to read from the values, but the gradients still show it.
-                rise = (point.gradient + trial.gradient) @ (trial.coef - point.coef) / 2 + penalty_rise
-            if rise < 0 and rise <= 1e-4 * length * slope:
+                rise = (slope + float(trial.gradient @ moved) + penalty_rise) / 2
+            if rise < 0 and rise <= 1e-4 * slope:
                 return trial, length
             length *= 0.5 if attempt < 2 else 0.1
             if np.array_equal(point.coef + length * change, point.coef):
@@ -142,16 +166,15 @@ def curvatures(loss: Loss, coef: Floats, rows: Rows) -> Floats:
     return loss.evaluate(rows.y, rows.eta(coef), rows.weights)[2]
 
 
-def null_fit(data: Source, loss: Loss) -> tuple[Floats, float]:
-    """Flat coefficients that predict the mean with the intercept alone, and their mean loss."""
+def null_coef(data: Source, loss: Loss) -> Floats:
+    """Flat coefficients that predict the mean with the intercept alone."""
     coef = np.zeros((data.width, *loss.shape))
     if data.X.constant:
         targets, offsets = data.sum(partial(_totals, loss), 2, 1)
         with np.errstate(divide="ignore", invalid="ignore"):
             eta = loss.link(targets / data.total_weight)
         coef[0] = np.nan_to_num(eta, posinf=20, neginf=-20) - offsets / data.total_weight
-    total = data.sum(partial(_constant_loss, loss, coef[0]), 5, 1)
-    return coef.reshape(-1), total / data.total_weight
+    return coef.reshape(-1)
 
 
 def _totals(loss: Loss, rows: Rows) -> tuple[Floats, Floats]:

@@ -15,6 +15,8 @@ TOLERANCE = 1e-7
 #: Gaps are relative to the objective plus this share of the loss of the intercept alone, so that
 #: a perfect fit can be certified too.
 PERFECT_FIT = 1e-9
+#: The side of the largest square matrix that is formed unless a solver is asked for by name.
+LARGEST_MATRIX = 5000
 
 
 class Problem(NamedTuple):
@@ -41,6 +43,8 @@ class Problem(NamedTuple):
         """A solution of `self.take(columns)` as a solution of this problem."""
         coef = np.zeros((self.data.width, *solution.coef.shape[1:]))
         coef[columns] = solution.coef
+        if not (solution.dependent or solution.diverging):
+            return Solution(coef, *solution[1:])
         return solution._replace(
             coef=coef,
             dependent=tuple(int(columns[j + 1]) - 1 for j in solution.dependent),

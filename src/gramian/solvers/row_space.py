@@ -47,7 +47,9 @@ class RowSpace:
             elastic_net(design.width, l2=1.0, factor=factor),
         )
 
-    def solve(self, solve: PathSolver, strengths: Sequence[float], settings: Settings) -> Iterator[Solution]:
+    def solve(
+        self, solve: PathSolver, strengths: Sequence[float], settings: Settings
+    ) -> Iterator[Solution]:
         data, count = self.problem.data, len(self.explicit)
         for solution in solve(self.reduced, strengths, settings, None):
             centred = self.root.spread_out(solution.coef[count:])
@@ -55,7 +57,9 @@ class RowSpace:
             dependent = self._original(solution.dependent)
             yield solution._replace(
                 coef=data.uncentre(centred),
-                dependent=dependent if self.problem.penalty.l2.any() else tuple(range(data.width - 1)),
+                dependent=dependent
+                if self.problem.penalty.l2.any()
+                else tuple(range(data.width - 1)),
                 diverging=self._original(solution.diverging),
             )
 
@@ -73,7 +77,11 @@ def row_space(problem: Problem) -> RowSpace | None:
     present = heaviness[heaviness > 0]
     if len(present) > data.n_rows:
         dominant = heaviness > _DOMINANT * np.partition(present, -data.n_rows)[-data.n_rows]
-        scales[np.argsort(-heaviness)[: min(dominant.sum(), data.n_rows // 4)] if dominant.any() else []] = 0
+        scales[
+            np.argsort(-heaviness)[: min(dominant.sum(), data.n_rows // 4)]
+            if dominant.any()
+            else []
+        ] = 0
     if (scales == 0).sum() > data.n_rows // 2 + 1:
         return None
     root = _by_cholesky(data, scales)

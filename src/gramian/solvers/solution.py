@@ -44,6 +44,12 @@ class Solution(NamedTuple):
     #: The factorisation behind a direct solution.
     factor: "Factor | None" = None
 
+    def with_passes(self, passes: float) -> "Solution":
+        return Solution(*self[:6], passes, *self[7:])
+
+    def without_factor(self) -> "Solution":
+        return Solution(*self[:-1])
+
     def warn(
         self,
         names: Sequence[str] | None = None,
@@ -62,9 +68,9 @@ class Solution(NamedTuple):
             )
         if self.status is Status.SEPARATED:
             _warn(
-                f"No finite estimate exists, because of separation by {_list(self.diverging, names)}"
-                ": some rows are predicted perfectly, and these coefficients grow without limit. "
-                "Add a penalty, or drop or merge columns.",
+                "No finite estimate exists, because of separation by "
+                f"{_list(self.diverging, names)}: some rows are predicted perfectly, and these "
+                "coefficients grow without limit. Add a penalty, or drop or merge columns.",
                 separated,
             )
         elif self.status is not Status.CONVERGED:

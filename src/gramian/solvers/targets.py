@@ -28,7 +28,9 @@ def each_target(
     paths = []
     for target in range(len(problem.data.target_shift)):
         single = problem._replace(data=one_target(problem.data, target))
-        paths.append(list(solve(single, strengths, settings, None if start is None else start[:, target])))
+        paths.append(
+            list(solve(single, strengths, settings, None if start is None else start[:, target]))
+        )
     return map(side_by_side, zip(*paths, strict=True))
 
 

@@ -37,7 +37,10 @@ def remove(upper: Floats, size: int, place: int) -> None:
         cosine, sine = upper[i, i] / length, upper[i + 1, i] / length
         top, bottom = upper[i], upper[i + 1]
         for j in range(np.uintp(i), np.uintp(size - 1)):
-            top[j], bottom[j] = cosine * top[j] + sine * bottom[j], cosine * bottom[j] - sine * top[j]
+            top[j], bottom[j] = (
+                cosine * top[j] + sine * bottom[j],
+                cosine * bottom[j] - sine * top[j],
+            )
 
 
 @kernel

@@ -14,7 +14,7 @@ from gramian.data.statistics import require_finite
 from gramian.losses import Loss
 from gramian.penalty import Penalty
 from gramian.runtime.compiler import kernel
-from gramian.solvers.objective import null_fit
+from gramian.solvers.objective import null_coef
 from gramian.solvers.problem import PathSolver, Problem, Settings
 from gramian.solvers.solution import Solution, Status
 
@@ -35,7 +35,7 @@ def working_set(
 ) -> Iterator[Solution]:
     data, loss, penalty = problem
     always = (penalty.l1 == 0) | (penalty.lower > 0) | (penalty.upper < 0)
-    coef = data.uncentre(null_fit(data, loss)[0].reshape(problem.shape)) if start is None else start
+    coef = data.uncentre(null_coef(data, loss).reshape(problem.shape)) if start is None else start
     columns = np.flatnonzero(always | _nonzero(coef))
     entries = entry_strengths(problem, columns, problem.take(columns), [coef[columns]])
     outlook, done, rounds = entries[0], 0, 0
@@ -43,7 +43,14 @@ def working_set(
         batch = _next_batch(strengths, done)
         columns = _choose(problem, always | _nonzero(coef), outlook, batch[-1])
         part = problem.take(columns)
-        solutions = list(solve(part, batch, settings, coef[columns] if start is not None or done or rounds else None))
+        solutions = list(
+            solve(
+                part,
+                batch,
+                settings,
+                coef[columns] if start is not None or done or rounds else None,
+            )
+        )
         entries = entry_strengths(problem, columns, part, [solution.coef for solution in solutions])
         entries[:, columns] *= -1  # Their own solver vouches for these.
         excess = entries.max(axis=1) / batch - 1
@@ -63,7 +70,7 @@ def working_set(
 
 
 def _nonzero(coef: Floats) -> Array:
-    return coef != 0 if coef.ndim == 1 else coef.any(axis=1)
+    return coef != 0 if coef.ndim == 1 else np.count_nonzero(coef, axis=1) > 0
 
 
 def _next_batch(strengths: Sequence[float], done: int) -> list[float]:
@@ -94,7 +101,9 @@ def _choose(problem: Problem, kept: Array, outlook: Floats, strength: float) -> 
     return np.flatnonzero(kept)
 
 
-def entry_strengths(problem: Problem, columns: Indices, part: Problem, coefs: list[Floats]) -> Floats:
+def entry_strengths(
+    problem: Problem, columns: Indices, part: Problem, coefs: list[Floats]
+) -> Floats:
     """For each fit to these columns, the strength under which each other column would join it."""
     data, centred = problem.data, np.stack([part.data.centre(coef) for coef in coefs], axis=1)
     centred = centred.reshape(len(centred), -1)

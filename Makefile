@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/base
+	$(BIN)/python examples/demo.py
+
+test: .venv/dev
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# For example: make bench ARGS="ols-tall --variant fortran"
+bench: .venv/bench
+	ADELIE_PYTHON=.venv-adelie/bin/python $(BIN)/python -m benchmarks $(ARGS)
+
+.venv/base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/dev: .venv/base
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+# adelie needs NumPy 1, and so an environment of its own.
+.venv/bench: .venv/dev benchmarks/requirements.txt
+	$(BIN)/pip install -q -r benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-adelie
+	-.venv-adelie/bin/pip install -q adelie "numpy<2"
+	touch $@

@@ -1,0 +1,141 @@
+"""Huber regression with its scale: a search over the scale around fits at a fixed threshold.
+
+The objective, mean(s + 2·huber(r, epsilon·s) / s) + penalty, is convex in the coefficients and the
+scale s together (Owen, 2007). At its minimum, mean(min(r², (epsilon·s)²)) = s².
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.arrays import Floats
+from gramian.data.source import Rows, Source
+from gramian.losses.robust import Huber
+from gramian.penalty import Penalty
+from gramian.solvers.choose import solve
+from gramian.solvers.problem import Problem, Settings
+from gramian.solvers.solution import Solution, Status
+
+_MOST_TRIALS = 200
+_LONGEST_STEP = math.log(30)
+
+
+class _Trial(NamedTuple):
+    log_scale: float
+    coef: Floats
+    #: The logarithm of the scale that this fit's residuals suggest, less `log_scale`.
+    excess: float
+
+
+def fit_huber(
+    data: Source, epsilon: float, penalty: Penalty, settings: Settings, start: Floats | None = None
+) -> tuple[Solution, float]:
+    """The solution and its scale."""
+    precision = math.sqrt(settings.aim(data, 1)) / 10
+    if start is None and data.n_rows > 16 * max(30 * data.width, 1000):
+        pilot, scale = _search(
+            data.sample(data.n_rows // 16).in_memory(),
+            epsilon,
+            penalty,
+            Settings(),
+            None,
+            None,
+            1e-2,
+        )
+        return _search(data, epsilon, penalty, settings, pilot.coef, scale, precision)
+    return _search(data, epsilon, penalty, settings, start, None, precision)
+
+
+def _search(
+    data: Source,
+    epsilon: float,
+    penalty: Penalty,
+    settings: Settings,
+    start: Floats | None,
+    scale: float | None,
+    precision: float,
+) -> tuple[Solution, float]:
+    if scale is None:
+        origin = (
+            np.append(data.target_shift, np.zeros(data.width - 1))
+            if start is None
+            else data.centre(start)
+        )
+        scale = (
+            math.sqrt(data.sum(partial(_residual_sums, origin, np.inf))[0] / data.total_weight)
+            or 1.0
+        )
+    trials: list[_Trial] = []
+    iterations = 0
+    for _ in range(_MOST_TRIALS):
+        solution = solve(
+            Problem(data, Huber(epsilon * scale), penalty.scaled(scale / 2)), settings, start
+        )
+        iterations = max(iterations, solution.iterations)
+        sums = data.sum(partial(_residual_sums, data.centre(solution.coef), epsilon * scale))
+        inside, outside, fitted = sums / data.total_weight
+        slope = 1 - inside / scale**2 - epsilon**2 * outside
+        # The exact scale, if no row crosses the threshold.
+        room = 1 - epsilon**2 * outside
+        suggested = math.sqrt(inside / room) if room > 0.05 else scale * (1 - slope)
+        objective = scale + 2 * solution.loss / scale
+        # The scale falls to zero when enough rows can be fitted exactly.
+        vanished = slope > 0 and scale <= max(1e-12 * math.sqrt(fitted), 1e-18 * objective)
+        if vanished or suggested == 0 == outside or abs(slope) < 1e-12:
+            move = 1.0 * vanished
+            break
+        trials.append(
+            _Trial(math.log(scale), solution.coef, math.log(max(suggested / scale, 1e-9)))
+        )
+        move = _next_log_scale(trials) - trials[-1].log_scale
+        if abs(move) <= precision:
+            break
+        scale *= math.exp(move)
+        start = _extrapolate(trials, scale)
+    else:
+        solution = solution._replace(status=Status.ITERATION_LIMIT)
+    gap = solution.certificate + abs(slope * move) * scale / max(
+        objective, 1e-4 * math.sqrt(fitted)
+    )
+    scale = 0.0 if suggested == 0 else scale
+    return solution._replace(certificate=gap, iterations=iterations), scale
+
+
+def _residual_sums(coef: Floats, threshold: float, rows: Rows) -> Floats:
+    """The squared residuals within the threshold, the weight beyond it, and the squared fit."""
+    eta = rows.eta(coef)
+    residuals = rows.y - eta
+    inside = np.abs(residuals) <= threshold
+    return np.array(
+        [
+            rows.weights @ np.square(residuals * inside),
+            rows.weights @ ~inside,
+            rows.weights @ eta**2,
+        ]
+    )
+
+
+def _next_log_scale(trials: list[_Trial]) -> float:
+    """A secant step, kept between the trials that bracket the optimum."""
+    last = trials[-1]
+    move = last.excess
+    if len(trials) > 1:
+        before = trials[-2]
+        rate = (before.excess - last.excess) / (last.log_scale - before.log_scale)
+        move = last.excess / max(rate, 1e-9)
+    proposal = last.log_scale + min(max(move, -_LONGEST_STEP), _LONGEST_STEP)
+    low = max((trial.log_scale for trial in trials if trial.excess > 0), default=-math.inf)
+    high = min((trial.log_scale for trial in trials if trial.excess < 0), default=math.inf)
+    stuck = len(trials) > 8 and len(trials) % 2 and math.isfinite(high - low)
+    return proposal if low <= proposal <= high and not stuck else (low + high) / 2
+
+
+def _extrapolate(trials: list[_Trial], scale: float) -> Floats:
+    """While no row crosses the threshold, the coefficients are linear in the scale."""
+    last = trials[-1]
+    if len(trials) == 1:
+        return last.coef
+    now, before = math.exp(last.log_scale), math.exp(trials[-2].log_scale)
+    return last.coef + min((scale - now) / (now - before), 2.0) * (last.coef - trials[-2].coef)

@@ -1,0 +1,119 @@
+"""Quantile regression: leave out most rows or most columns, solve the rest, and check."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy import linalg
+
+from gramian.arrays import Floats
+from gramian.data import statistics
+from gramian.data.source import InMemory
+from gramian.losses.robust import Pinball
+from gramian.penalty import Penalty
+from gramian.solvers.factor import stable_root
+from gramian.solvers.interior_point import Result, interior_point
+from gramian.solvers.problem import PERFECT_FIT, Problem, Settings
+from gramian.solvers.solution import Solution, Status
+
+_PRECISION = 1e-11
+_MOST_STEPS = 300
+_FEW_COLUMNS = 300
+_LARGEST = 10_000
+
+
+def quantile_regression(
+    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+) -> Iterator[Solution]:
+    data, loss = problem.data.in_memory(), problem.loss
+    assert isinstance(loss, Pinball)
+    if problem.penalty.l2.any():
+        raise ValueError("Quantile regression takes only an L1 penalty. Use l1_ratio=1.")
+    limit, y = settings.max_iter or _MOST_STEPS, data.whole.shifted_targets(data.target_shift)
+    floor = PERFECT_FIT * np.abs(y).mean() + 1e-7 * abs(data.target_shift) + 1e-150
+    for strength in strengths:
+        penalty = problem.penalty.scaled(strength)
+        result = _few_columns(data, loss.quantile, penalty, limit)
+        rows = data.whole
+        mean_loss = (
+            loss.evaluate(rows.y, rows.eta(result.coef), rows.weights)[0] / data.total_weight
+        )
+        gap = result.gap / data.total_weight / (mean_loss + penalty.value(result.coef) + floor)
+        status = Status.ITERATION_LIMIT if result.iterations >= limit else Status.STALLED
+        status = Status.CONVERGED if gap <= max(settings.tol, 1e-9) else status
+        yield Solution(
+            data.uncentre(result.coef), "interior-point", status, gap, result.iterations, mean_loss
+        )
+
+
+def _few_columns(data: InMemory, quantile: float, penalty: Penalty, limit: int) -> Result:
+    """Bring in penalised columns only as the duals call for them."""
+    chosen = (
+        (penalty.l1 == 0) | (penalty.lower > 0) | (penalty.upper < 0) | (data.width <= _FEW_COLUMNS)
+    )
+    while True:
+        columns = np.flatnonzero(chosen)
+        if len(columns) > _LARGEST:
+            raise ValueError(
+                f"Quantile regression takes at most {_LARGEST} active columns. Raise alpha."
+            )
+        result = _few_rows(data.take(columns), quantile, penalty.take(columns), limit)
+        if chosen.all():
+            return result
+        pulls = data.rmatvec(result.duals) / data.total_weight
+        statistics.require_finite(pulls)
+        pulls = np.abs(pulls) * np.where(pulls > 0, penalty.upper > 0, penalty.lower < 0)
+        wanted = np.flatnonzero(~chosen & (pulls > penalty.l1))
+        if not len(wanted):
+            coef = np.zeros(data.width)
+            coef[columns] = result.coef
+            return result._replace(coef=coef)
+        chosen[wanted[np.argsort(penalty.l1[wanted] / pulls[wanted])[: 50 + len(columns) // 2]]] = (
+            True
+        )
+
+
+def _few_rows(data: InMemory, quantile: float, penalty: Penalty, limit: int) -> Result:
+    """Portnoy and Koenker (1997): rows far from a sample's fit matter only by their side of it."""
+    count = int(math.sqrt(data.width) * data.n_rows ** (2 / 3))
+    if 4 * count < data.n_rows > 5000:
+        rows = data.whole
+        coef = interior_point(data.sample(count).in_memory(), quantile, penalty, 1e-3, limit).coef
+        residuals = rows.y - rows.eta(coef)
+        distances, near = np.abs(residuals) / _uncertainties(data), np.zeros(data.n_rows, bool)
+        duals = rows.weights * (quantile - (residuals < 0))
+        while 2 * count < data.n_rows:
+            near |= distances <= np.partition(distances, count)[count]
+            for _ in range(3):
+                part, pull = (
+                    data.select(np.flatnonzero(near)).in_memory(),
+                    data.rmatvec(duals * ~near),
+                )
+                result = interior_point(
+                    part,
+                    quantile,
+                    penalty,
+                    _PRECISION,
+                    min(limit, 50),
+                    pull,
+                    data.total_weight,
+                    coef,
+                )
+                crossed = ((rows.y - rows.eta(result.coef)) * duals < 0) & ~near
+                if result.iterations >= min(limit, 50) or not crossed.sum() < count / 10:
+                    break
+                if not crossed.any():
+                    duals[near] = result.duals
+                    return result._replace(duals=duals)
+                near |= crossed
+            count *= 2
+    return interior_point(data, quantile, penalty, _PRECISION, limit)
+
+
+def _uncertainties(data: InMemory) -> Floats:
+    """Roughly the square root of each row's leverage, from a few random directions."""
+    upper = stable_root(statistics.gram(data)[: data.width, : data.width], np.zeros(data.width))
+    directions = linalg.solve_triangular(
+        upper, np.random.default_rng(0).standard_normal((data.width, 16))
+    )
+    return data.collect(lambda rows: np.linalg.norm(rows.X.matvec(directions), axis=1) + 1e-150)

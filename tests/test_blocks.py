@@ -1,0 +1,77 @@
+"""Every kind of block against plain NumPy."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from gramian.data.coded import Coded
+from gramian.data.dense import Dense
+from gramian.data.inputs import as_block
+from gramian.losses import Logistic
+
+from support import STORAGES, row_terms
+
+N, NUMBERS = 1203, 37
+_random = np.random.default_rng(0)
+CODES = np.column_stack(
+    [_random.integers(NUMBERS, NUMBERS + 3, N), _random.integers(NUMBERS + 3, NUMBERS + 9, N)]
+)
+X = np.zeros((N, NUMBERS + 9))
+X[:, :NUMBERS] = _random.integers(-4, 5, (N, NUMBERS))
+X[:, 1] += 1e6
+np.put_along_axis(X, CODES, 1, axis=1)
+
+BLOCKS = {name: as_block(store(X)) for name, store in STORAGES.items()} | {
+    "float32": Dense(X.astype("f4")),
+    "int": Dense(X.astype(int)),
+    "coded": Coded(Dense(X[:, :NUMBERS]), np.arange(NUMBERS), CODES.astype("i4"), X.shape[1]),
+}
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(100, 171), np.array([5, 900, 5, 7])])
+@pytest.mark.parametrize(
+    "columns", [np.arange(X.shape[1] + 1), np.array([0, 3, 39, 40, 45]), np.array([0])]
+)
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("name", BLOCKS)
+def test_verbs(name, intercept, columns, rows):
+    whole = BLOCKS[name].centred() if intercept else BLOCKS[name].unshifted(0.0)
+    assert abs(whole.shift[1] - 1e6 * intercept) < 5
+    block, design = (
+        whole.take(columns).rows(rows),
+        np.c_[np.full(N, intercept), X - whole.shift][rows][:, columns],
+    )
+    random = np.random.default_rng(1)
+    coefs, vectors = (
+        random.standard_normal((len(columns), 11)) / 1e3,
+        random.random((len(design), 11)),
+    )
+    weights, y = vectors[:, 0].copy(), vectors[:, 1].round()
+
+    def close(got, expected):
+        assert_allclose(got, expected, rtol=1e-9, atol=1e-9)
+
+    close(block.to_array(), design)
+    for coef, vector in ((coefs, vectors), (coefs[:, 0].copy(), weights)):
+        close(block.matvec(coef), design @ coef)
+        close(block.rmatvec(vector), design.T @ vector)
+        close(block.squares(vector), (design**2).T @ vector)
+    joined = np.c_[design, vectors]
+    close(block.gram(weights, vectors), joined.T * weights @ joined)
+    close(block.transposed().to_array()[:, 1:], design.T)
+    values, slopes, _ = row_terms("binomial", y, design @ coef + weights)
+    total, gradient = block.gradient(Logistic(), coef, y, weights, weights)
+    close(np.append(total, gradient), np.append(weights @ values, design.T @ (weights * slopes)))
+
+
+def test_repeated_sparse_entries_add_up():
+    matrix = sparse.csr_matrix(([1.0, 2, 4], [1, 0, 1], [0, 3]), (1, 2))
+    assert_allclose(as_block(matrix).squares(np.ones(1)), [1, 4, 25])
+    assert matrix.nnz == 3
+
+
+@pytest.mark.parametrize("index", [-1, 2])
+def test_sparse_indices_out_of_range_are_refused(index):
+    with pytest.raises(ValueError, match="outside its shape"):
+        as_block(sparse.csr_matrix(([1.0], [index], [0, 1]), (1, 2)))

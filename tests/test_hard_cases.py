@@ -1,0 +1,244 @@
+"""Small inputs on which linear-model fits often go wrong without saying so."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import KFold
+from sklearn.preprocessing import StandardScaler
+
+import gramian as g
+
+from support import OLS, T, Z, coefficients, e, w, y, yb, yc
+
+LASSO = np.array([2.987806, 0.830696, -1.894318, 0.553822])
+LOGISTIC = np.array([0.057396, 1.565578, -2.237669, 0.463761])
+POISSON = np.array([1.018978, 0.204525, -0.457206, 0.143346])
+
+BATCH = [
+    (g.LinearRegression(), y),
+    (g.Ridge(), y),
+    (g.Ridge(standardize=True), y),
+    (g.Lasso(0.1), y),
+    (g.ElasticNet(0.1, standardize=True), y),
+    (g.LogisticRegression(), yb),
+    (g.LogisticRegression(l1_ratio=1, class_weight="balanced"), yb),
+    (g.LogisticRegression(class_weight="balanced"), np.minimum(yc, 3)),
+    (g.PoissonRegressor(alpha=0.1, l1_ratio=0.5), yc),
+    (g.GammaRegressor(), yc + 1),
+    (g.TweedieRegressor(power=1.5), yc),
+    (g.HuberRegressor(), y),
+    (g.QuantileRegressor(alpha=0.1), y),
+]
+VALIDATED = [
+    (g.RidgeCV(), y),
+    (g.LassoCV(), y),
+    (g.ElasticNetCV(), y),
+    (g.LogisticRegressionCV(), yb),
+]
+
+
+def matches(model, expected):
+    assert_allclose(coefficients(model), expected, rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("model", "target", "expected"),
+    [
+        (g.LinearRegression(), y, OLS),
+        (g.Lasso(0.1), y, LASSO),
+        (g.LogisticRegression(C=np.inf), yb, LOGISTIC),
+        (g.PoissonRegressor(alpha=0), yc, POISSON),
+    ],
+)
+def test_plain_fits(model, target, expected):
+    matches(model.fit(Z, target), expected)
+
+
+@pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
+@pytest.mark.parametrize(
+    ("factors", "shift"),
+    [([1e5, 1e-2, 1], 0), ([1e7, 1, 1], 1.7e9), ([1e16, 1, 1], 1.7e18), ([1, 1, 1], 1.7e9)],
+)
+def test_units_and_timestamps(store, factors, shift):
+    X = store(Z * factors + [shift, 0, 0])
+    model = g.LinearRegression().fit(X, y)
+    assert_allclose(model.coef_ * factors, OLS[1:], rtol=1e-5)
+    assert model.score(X, y) == pytest.approx(0.962638, abs=1e-6)
+    assert model.rank_ == 3
+    assert_allclose(
+        g.LogisticRegression(C=np.inf).fit(X, yb).coef_[0] * factors, LOGISTIC[1:], rtol=1e-5
+    )
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs", "cg", "cd"])
+def test_logistic_with_a_timestamp(solver):
+    matches(
+        g.LogisticRegression(C=np.inf, solver=solver).fit(T, yb),
+        [-266.0909, 1.565578e-7, -2.237669, 0.463761],
+    )
+    matches(
+        g.LogisticRegression(solver=solver).fit(T, yb),
+        [-229.7774, 1.351629e-7, -1.730641, 0.338682],
+    )
+
+
+def test_poisson_with_a_large_column():
+    model = g.PoissonRegressor(alpha=0).fit(Z * [1e4, 1, 1] + [5e4, 0, 0], yc)
+    assert_allclose(model.coef_, [2.045254e-5, -0.457206, 0.143346], rtol=1e-5)
+
+
+def test_lasso_on_tiny_targets():
+    matches(g.Lasso(1e-7).fit(Z, y * 1e-6), LASSO * 1e-6)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_float32_with_many_rows(order):
+    X = np.tile((Z + np.array([2020, 0, 0])).astype("f4"), (3000, 1)).copy(order)
+    matches(
+        g.LinearRegression().fit(X, np.tile(y.astype("f4"), 3000)),
+        [-1839.08, 0.911924, -2.006532, 0.661882],
+    )
+
+
+def test_duplicate_and_constant_columns():
+    with pytest.warns(g.RankWarning, match="rank 3.*columns 0, 3"):
+        matches(
+            g.LinearRegression().fit(np.c_[Z, Z[:, 0]], y), [OLS[0], 0.455966, *OLS[2:], 0.455966]
+        )
+    with pytest.warns(g.RankWarning, match="rank 3.*column 3"):
+        matches(g.LinearRegression().fit(np.c_[Z, np.full(60, 0.1)], y), [*OLS, 0])
+
+
+@pytest.mark.parametrize("solver", ["auto", "cd"])
+def test_highly_correlated_lasso(solver):
+    X = Z[:, [0]] + 0.02 * Z * [0, 1, 1]
+    matches(g.Lasso(1e-3, solver=solver).fit(X, y), [2.982998, 63.37898, -95.02721, 32.56373])
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        model = g.Lasso(1e-3, solver=solver, max_iter=1).fit(X, y)
+    assert model.solution_.status == "iteration limit"
+
+
+@pytest.mark.parametrize(
+    ("free", "penalised", "target", "column"),
+    [
+        (
+            g.LogisticRegression(C=np.inf),
+            g.LogisticRegression(),
+            yb,
+            (yb == 1) & (np.cumsum(yb) <= 4),
+        ),
+        (g.PoissonRegressor(alpha=0), g.PoissonRegressor(), yc, yc == 0),
+    ],
+)
+def test_quasi_separation(free, penalised, target, column):
+    X = pd.DataFrame(Z, columns=list("abc")).assign(flag=column * 1.0)
+    with pytest.warns(g.SeparationWarning, match="by column 'flag':"):
+        free.fit(X, target)
+    assert penalised.fit(X, target).solution_.status == "converged"
+
+
+def test_heavy_tailed_gamma():
+    matches(
+        g.GammaRegressor(alpha=0).fit(Z, np.exp(Z[:, 0] + 4 * e)),
+        [5.341218, -1.052186, -0.906611, 2.318016],
+    )
+
+
+@pytest.mark.parametrize(
+    "model", [g.LinearRegression(), g.Ridge(), g.Lasso(), g.LassoCV(), g.Ridge(solver="cg")]
+)
+def test_constant_target(model):
+    assert_array_equal(coefficients(model.fit(np.arange(20.0)[:, None], np.full(20, 7))), [7, 0])
+
+
+@pytest.mark.parametrize("solver", ["auto", "cg"])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array, sparse.csc_matrix])
+def test_sparse_equals_dense(store, solver):
+    X = store(np.where(abs(Z) > 0.5, Z, 0) * [1e5, 1, 1])
+    matches(g.Ridge(solver=solver).fit(X, y), [2.980321, 8.793142e-6, -1.993231, 0.613785])
+
+
+@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED)
+def test_wide_indices_and_read_only_input(model, target, tmp_path):
+    weights = w + 1.0
+    expected = coefficients(clone(model).fit(Z, target, weights))
+    wide = sparse.csr_array(Z)
+    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    np.save(tmp_path / "X.npy", Z)
+    target = target.copy()
+    target.flags.writeable = weights.flags.writeable = False
+    for X in (wide, np.load(tmp_path / "X.npy", mmap_mode="r")):
+        assert_allclose(
+            coefficients(clone(model).fit(X, target, weights)), expected, rtol=1e-7, atol=1e-10
+        )
+
+
+@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED)
+def test_the_callers_arrays_are_not_changed(model, target):
+    given = T.copy(), target.astype(float), w.astype(float)
+    unsorted = sparse.csr_matrix(T)[:, ::-1]
+    before = unsorted.indices.copy(), unsorted.data.copy()
+    model.fit(*given).fit(unsorted, *given[1:])
+    for now, then in zip(
+        (*given, unsorted.indices, unsorted.data), (T, target, w, *before), strict=True
+    ):
+        assert_array_equal(now, then)
+
+
+@pytest.mark.parametrize(("model", "target"), BATCH)
+def test_weights_are_repeats(model, target):
+    repeated = coefficients(clone(model).fit(Z.repeat(w, 0), target.repeat(w)))
+    assert_allclose(coefficients(model.fit(Z, target, w)), repeated, rtol=1e-7, atol=1e-10)
+
+
+def test_weighted_least_squares():
+    matches(g.LinearRegression().fit(Z, y, w), [3.012847, 0.896281, -1.983426, 0.723704])
+
+
+@pytest.mark.parametrize("weights", [-w, np.where(w == 1, np.nan, w), 0 * w])
+@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED)
+def test_bad_weights(model, target, weights):
+    with pytest.raises(ValueError, match="sample_weight"):
+        model.fit(Z, target, weights)
+
+
+def test_standardisation_stays_inside_each_fold():
+    X, alphas = Z.copy(), [0.5, 0.1, 0.01]
+    X[0, 1] = 60
+    errors = g.LassoCV(alphas=alphas, cv=5, standardize=True).fit(X, y).mse_path_
+    for fold, (train, test) in enumerate(KFold(5).split(X)):
+        scaled = StandardScaler().fit(X[train]).transform(X)
+        for k, alpha in enumerate(alphas):
+            predicted = g.Lasso(alpha).fit(scaled[train], y[train]).predict(scaled[test])
+            assert errors[k, fold] == pytest.approx(np.mean((predicted - y[test]) ** 2), rel=1e-9)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_a_training_fold_lacks_a_class(l1_ratio):
+    model = g.LogisticRegressionCV(cv=KFold(5), l1_ratios=[l1_ratio]).fit(
+        Z, np.append([2, 2], yb[2:])
+    )
+    assert model.predict_proba(Z).shape == (60, 3)
+    assert np.isfinite(model.predict_log_proba(Z)).all()
+    assert np.log(1e-5) <= model.scores_.min() <= 2 / 12 * np.log(1e-5)
+
+
+def test_reordered_columns_are_not_matched_by_position():
+    frame = pd.DataFrame(Z, columns=list("abc"))
+    with pytest.raises(ValueError, match="same order"):
+        g.Ridge().fit(frame, y).predict(frame[["c", "a", "b"]])
+
+
+@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED)
+def test_nan_in_y(model, target):
+    with pytest.raises(ValueError, match="y contains NaN, first in row 5"):
+        model.fit(Z, np.where(np.arange(60) == 5, np.nan, target))
+
+
+def test_far_tails():
+    model, far = g.LogisticRegression().fit(Z, yb), [[0, -30, 0], [0, -1000, 0]]
+    assert_allclose(model.predict_log_proba(far)[:, 0], -model.decision_function(far))

@@ -1,0 +1,99 @@
+"""Threads, processes, memory and start-up."""
+
+import io
+import multiprocessing
+import signal
+import subprocess
+import sys
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import gramian as g
+from gramian.runtime import progress, threads
+
+from support import correlated
+
+X = correlated(np.random.default_rng(0), 200_000, 20)
+Y = X[:, 0] + np.sin(np.arange(len(X))) > 0
+
+
+def fit(n_jobs=None):
+    return g.LogisticRegression(n_jobs=n_jobs).fit(X, Y).coef_
+
+
+def threads_used(n_jobs):
+    with threads.use_threads(n_jobs, 1e9):
+        return len(
+            set(threads.each(lambda _: time.sleep(0.005) or threading.get_ident(), range(20)))
+        )
+
+
+def test_thread_limits_are_respected():
+    assert threads_used(1) == 1
+    with threadpool_limits(1):
+        assert threads_used(None) == threads_used(2) == 1
+    if min(library["num_threads"] for library in threadpool_info()) > 1:
+        assert threads_used(2) == 2
+
+
+def test_concurrent_fits_agree_to_the_bit_and_restore_blas():
+    expected, before = fit(1), threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        for coef in pool.map(fit, [None, 1, 2, -1] * 2):
+            assert_array_equal(coef, expected)
+    assert threadpool_info() == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fit_after_a_fork():
+    expected = fit()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(fit).get(60), expected)
+
+
+def test_ctrl_c_stops_a_fit():
+    expected, before = fit(), threadpool_info()
+    model = g.LogisticRegressionCV(Cs=5000, cv=10)
+    threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, Y)
+    assert not hasattr(model, "classes_")
+    assert threadpool_info() == before
+    assert_array_equal(fit(), expected)
+
+
+@pytest.mark.parametrize("model", [g.LinearRegression(), g.Lasso(0.01), g.LogisticRegression()])
+@pytest.mark.parametrize("order", "CF")
+def test_a_tall_fit_does_not_copy_x(model, order):
+    wide = np.random.default_rng(0).standard_normal((len(Y), 100)).copy(order)
+    model.set_params(n_jobs=2).fit(wide, Y)
+    tracemalloc.start()
+    model.fit(wide, Y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.1 * wide.nbytes
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import gramian, sys; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"numba", "sklearn", "polars", "matplotlib"} & set(loaded)
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_the_progress_bar_shows_only_on_a_terminal(terminal, monkeypatch):
+    stream = io.StringIO()
+    stream.isatty = lambda: terminal
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr(progress, "_PATIENCE", 0)
+    g.path(X, Y, "binomial", alphas=20)
+    assert ("Fitting the path" in stream.getvalue()) == terminal

@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn import linear_model, model_selection
+
+import gramian as g
+
+from support import T, Z, coefficients, correlated, w, y, yb, yc
+
+ALPHAS = np.geomspace(1e-2, 1e3, 6)
+FAMILIES = [
+    ("gaussian", y),
+    ("binomial", yb),
+    ("multinomial", np.minimum(yc, 3)),
+    ("poisson", yc),
+    ("tweedie", yc),
+]
+
+
+@pytest.mark.parametrize(("family", "target"), FAMILIES)
+@pytest.mark.parametrize("factor", [[1, 1, 1], [1, 0, 2]])
+def test_the_grid_starts_where_the_first_coefficient_leaves_zero(family, target, factor):
+    options = {"family": family, "l1_ratio": 0.7, "sample_weight": w, "penalty_factor": factor}
+    fits, free = g.path(T, target, **options), factor.count(0)
+    assert len(fits.alphas) == 100
+    assert fits.df[0] == free < g.path(T, target, alphas=[fits.alphas[0] * 0.9999], **options).df[0]
+    assert fits.certificates.max() <= 1e-7
+    assert np.all(np.diff(fits.deviance_explained) > -1e-9)
+    assert free or fits.deviance_explained[0] == pytest.approx(0, abs=1e-12)
+
+
+def test_a_path_is_the_estimator_at_each_alpha_in_the_given_order():
+    alphas = [0.01, 1.0, 0.0, 0.1]
+    fits = g.path(T, y, l1_ratio=0.5, alphas=alphas)
+    for k, alpha in enumerate(alphas):
+        model = g.ElasticNet(alpha, standardize=True).fit(T, y)
+        assert_allclose(np.append(fits.intercepts[k], fits.coefs[k]), coefficients(model))
+        assert_allclose(fits.predict(T)[:, k], model.predict(T))
+        assert fits.deviance_explained[k] == pytest.approx(model.score(T, y))
+
+
+@pytest.mark.parametrize(("family", "target"), FAMILIES[::2])
+def test_a_large_path_is_stored_sparse(family, target):
+    X = sparse.hstack([sparse.csr_array((60, 10**5)), Z])
+    large, small = (
+        g.path(X, target, family, eps=0.1, tol=1e-12),
+        g.path(Z, target, family, eps=0.1, tol=1e-12),
+    )
+    assert sparse.issparse(large.coefs)
+    assert_allclose(large.predict(X), small.predict(Z), rtol=1e-4)
+
+
+def test_the_static_path_is_scikit_learns():
+    for ours, theirs in zip(
+        g.ElasticNet.path(Z, y)[:2], linear_model.enet_path(Z, y, tol=1e-13), strict=False
+    ):
+        assert_allclose(ours, theirs, atol=1e-8)
+
+
+@pytest.mark.parametrize("columns", [3, 25, 300])
+@pytest.mark.parametrize("weights", [None, w[:20] + 0.5])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_leave_one_out_equals_refits(columns, weights, intercept):
+    X = correlated(np.random.default_rng(0), 20, columns) * np.append(1e7, np.ones(columns - 1))
+    options = {"fit_intercept": intercept, "penalty_factor": np.arange(columns) != 1}
+    model = g.RidgeCV(ALPHAS, store_cv_results=True, **options).fit(X, y[:20], weights)
+    weights = np.ones(20) if weights is None else weights
+    for k, alpha in enumerate(ALPHAS):
+        ridge = g.Ridge(alpha, **options)
+        left_out = [
+            ridge.fit(X, y[:20], weights * (np.arange(20) != i)).predict(X)[i] for i in range(20)
+        ]
+        assert_allclose(model.cv_results_[:, k], weights * (y[:20] - left_out) ** 2, rtol=1e-6)
+        hat = ridge.fit(X, np.eye(20), weights).predict(X)
+        assert model.effective_df_[k] == pytest.approx(hat.trace() - intercept)
+        gcv = (
+            np.average((y[:20] - hat @ y[:20]) ** 2, weights=weights) / (1 - hat.trace() / 20) ** 2
+        )
+        assert model.gcv_errors_[k] == pytest.approx(gcv, rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"scoring": "neg_mean_absolute_error"}, {"cv": 4}, {"alpha_per_target": True}]
+)
+def test_ridge_cv_is_scikit_learns(options):
+    Y = np.c_[y, yc]
+    ours, theirs = (module.RidgeCV(ALPHAS, **options).fit(Z, Y) for module in (g, linear_model))
+    for name in ("alpha_", "best_score_", "coef_", "intercept_"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), strict=True)
+
+
+@pytest.mark.parametrize(
+    "cv", [5, model_selection.TimeSeriesSplit(5), model_selection.ShuffleSplit(3, random_state=0)]
+)
+def test_elastic_net_cv_is_scikit_learns(cv):
+    options = {"l1_ratio": [0.2, 1], "alphas": 12, "cv": cv}
+    ours, theirs = (
+        g.ElasticNetCV(**options).fit(Z, y),
+        linear_model.ElasticNetCV(tol=1e-13, **options).fit(Z, y),
+    )
+    for name in ("alphas_", "mse_path_", "alpha_", "l1_ratio_", "coef_"):
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-7)
+
+
+@pytest.mark.parametrize("target", [yb, np.minimum(yc, 3)])
+@pytest.mark.parametrize(
+    "options", [{}, {"refit": False}, {"scoring": "accuracy", "class_weight": "balanced"}]
+)
+def test_logistic_cv_is_scikit_learns(target, options):
+    options = {
+        "Cs": [0.01, 0.3, 5],
+        "cv": 3,
+        "l1_ratios": [0],
+        "scoring": "neg_log_loss",
+        **options,
+    }
+    ours = g.LogisticRegressionCV(**options).fit(Z, target)
+    theirs = linear_model.LogisticRegressionCV(
+        solver="newton-cholesky", tol=1e-12, use_legacy_attributes=False, **options
+    )
+    for name in ("scores_", "C_", "coefs_paths_", "coef_", "intercept_"):
+        assert_allclose(
+            getattr(ours, name), getattr(theirs.fit(Z, target), name), atol=1e-5, strict=True
+        )
+
+
+def test_groups_reach_the_splitter():
+    groups, splitter = np.arange(60) % 7, model_selection.LeaveOneGroupOut()
+    expected = g.LassoCV(cv=list(splitter.split(Z, y, groups))).fit(Z, y).mse_path_
+    assert_array_equal(g.LassoCV(cv=splitter).fit(Z, y, groups=groups).mse_path_, expected)
+
+
+def test_the_one_standard_error_rule():
+    model = g.LassoCV(rule="1se").fit(Z, y)
+    mean, errors = model.mse_path_.mean(axis=1), model.mse_path_.std(axis=1, ddof=1) / np.sqrt(5)
+    assert (
+        model.alpha_
+        == model.alphas_[mean <= mean.min() + errors[mean.argmin()]].max()
+        > model.alpha_min_
+    )
+    assert_allclose(model.coef_, g.Lasso(model.alpha_).fit(Z, y).coef_)
+
+
+def test_tall_cross_validation_reads_the_data_once():
+    X = correlated(np.random.default_rng(0), 5000, 30)
+    assert (
+        g.LassoCV(cv=10, standardize=True)
+        .fit(X, X[:, 0] + np.sin(np.arange(5000)))
+        .solution_.passes
+        < 1.2
+    )
