@@ -1,0 +1,1 @@
+"""Files to columns or hashed blocks, and results back to files."""

@@ -1,0 +1,1 @@
+"""Fits from formulas and streams, the fitted models, and their files."""
