@@ -1,0 +1,1 @@
+"""Plain results as text, figures and a web page."""

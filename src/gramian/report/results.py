@@ -1,0 +1,61 @@
+"""The input of the plots and the page."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gramian.arrays import Array, Floats
+from gramian.report.summary import Summary
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FittedRows:
+    """One entry for each row that the fit used, in the order of the data."""
+
+    #: The response; for a classifier, positions in `Summary.classes`.
+    y: Array
+    #: Means; for a classifier, the positive class's probability, or (rows, classes) of them.
+    fitted: Floats
+    #: Deviance residuals, weighted; for least squares, √weight·(y - fitted), which is the default.
+    residuals: Floats | None = None
+    weights: Floats | None = None
+    leverage: Floats | None = None
+    cooks_distance: Floats | None = None
+    studentized: Floats | None = None
+    #: Where each row stood, from 0, before any were left out.
+    positions: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PenaltyPath:
+    """`coefs` is (alphas, columns) or (alphas, classes, columns), without intercepts."""
+
+    alphas: Floats
+    coefs: Any
+    names: Sequence[str] | None = None
+    chosen: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ValidationCurve:
+    alphas: Floats
+    mean: Floats
+    standard_error: Floats | None = None
+    chosen: float | None = None
+    error_name: str = "Mean deviance"
+    strength_name: str = "alpha"
+
+
+@dataclass(frozen=True, eq=False)
+class Results:
+    """All that is known of a fit. Plots and checks whose input is absent are left out."""
+
+    summary: Summary
+    rows: FittedRows | None = None
+    #: Each term's variance inflation; for several columns, GVIF^(1/df).
+    vif: Mapping[str, float] = field(default_factory=dict)
+    #: Breusch-Pagan's n·R² and its p-value.
+    breusch_pagan: tuple[float, float] | None = None
+    path: PenaltyPath | None = None
+    validation: ValidationCurve | None = None
+    loss_history: Floats | None = None

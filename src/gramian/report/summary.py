@@ -1,0 +1,47 @@
+"""What a fit found, as plain data that knows how to show itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Summary:
+    """A fit on one screen: through `print`, Rich or a notebook. It holds no training rows."""
+
+    formula: str
+    family: str
+    #: `term` and `estimate`; where they exist, `class`, `std_error`, `statistic`, `p_value`,
+    #: `conf_low` and `conf_high`. Nulls and NaNs are shown as gaps.
+    table: pl.DataFrame
+    #: Rows used.
+    n_rows: int
+    #: Rows left out for missing values, and how many such values each column had.
+    n_dropped: int = 0
+    dropped: Mapping[str, int] = field(default_factory=dict)
+    #: How many values were imputed in each column.
+    imputed: Mapping[str, int] = field(default_factory=dict)
+    #: A classifier's labels. Of two, the second is the positive class.
+    classes: Sequence[Any] = ()
+    #: Tweedie's power, or the quantile.
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    #: In words, such as "lasso, alpha 0.02 (10-fold CV, 1se)".
+    penalty: str | None = None
+    #: The kind of standard error, such as "classical" or "HC3".
+    se: str | None = None
+    #: The coverage of the intervals.
+    level: float = 0.95
+    #: The fields of the fit statistics by name: `r_squared`, `aic`... None and NaN are not shown.
+    statistics: Mapping[str, float | None] = field(default_factory=dict)
+    #: As in a `Solution`.
+    solver: str = ""
+    status: str = "converged"
+    iterations: int = 0
+    certificate: float = 0.0
+    #: The names of coefficients that are linearly dependent, or that grow without limit.
+    aliased: Sequence[str] = ()
+    diverging: Sequence[str] = ()
+    #: Further sentences. Status, aliasing and separation are reported without them.
+    notes: Sequence[str] = ()
