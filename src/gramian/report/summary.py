@@ -1,10 +1,12 @@
 """What a fit found, as plain data that knows how to show itself."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
+
+from gramian.report import terminal
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -45,3 +47,14 @@ class Summary:
     diverging: Sequence[str] = ()
     #: Further sentences. Status, aliasing and separation are reported without them.
     notes: Sequence[str] = ()
+
+    def __repr__(self) -> str:
+        return "\n".join(line.plain for line in terminal.lines(self, terminal.PLAIN_WIDTH, "-"))
+
+    def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
+        yield from terminal.lines(self, options.max_width, "-" if options.ascii_only else "─")
+
+    def _repr_html_(self) -> str:
+        from gramian.report.markup import render
+
+        return render("notebook.html", summary=self)
