@@ -1,0 +1,191 @@
+"""What is known about a fit once its rows are gone."""
+
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
+from scipy import linalg
+
+from gramian import losses
+from gramian.arrays import Floats, Indices
+
+INTERCEPT = "(Intercept)"
+#: "sampling" has tests and intervals, "posterior" (ridge) only intervals, "penalised" neither.
+Kind = Literal["sampling", "posterior", "penalised"]
+
+
+class InferenceWarning(UserWarning):
+    """Some of the standard errors that were asked for do not exist."""
+
+
+class Term(NamedTuple):
+    name: str
+    #: Columns of X, counted from 0 and without the intercept.
+    columns: tuple[int, ...]
+    #: What an interaction multiplies. A term is marginal to those with all its variables and more.
+    variables: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """Measures of a whole fit, as R defines them. None where one does not apply."""
+
+    n_rows: int
+    #: Estimated coefficients, the intercept included; the effective number after a penalty.
+    rank: float
+    df_residual: float
+    #: For least squares, the residual sum of squares.
+    deviance: float
+    null_deviance: float | None = None
+    dispersion: float | None = None
+    sigma: float | None = None
+    #: The share of the null deviance explained.
+    r_squared: float | None = None
+    adjusted_r_squared: float | None = None
+    #: Against the null model: F where the dispersion is estimated, otherwise the likelihood ratio.
+    f_statistic: float | None = None
+    chi_squared: float | None = None
+    df_model: float | None = None
+    p_value: float | None = None
+    log_likelihood: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+
+
+class Covariance(NamedTuple):
+    """A covariance of `upper @ coefficients`, in which coordinates the information is the identity."""
+
+    name: str
+    matrix: Floats
+    #: Of Student's t; infinite for the normal distribution.
+    df: float
+    #: Rows that span the directions in which the variance is unknown.
+    unknown: Floats | None = None
+
+    def variances(self, loadings: Floats) -> Floats:
+        """The variance of each row's combination of the coordinates, or NaN."""
+        variances = np.einsum("ij,ij->i", loadings @ self.matrix, loadings)
+        if self.unknown is not None:
+            reach = np.linalg.norm(loadings @ self.unknown.T, axis=1)
+            variances[reach > 1e-7 * np.linalg.norm(loadings, axis=1)] = np.nan
+        return np.where(variances >= 0, variances, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """Columns are those of the design: 0 is the intercept's, even in a model without one.
+
+    A multinomial fit has a coefficient for each column and each class but the first.
+    """
+
+    loss: losses.Loss
+    kind: Kind
+    names: tuple[str, ...]
+    terms: tuple[Term, ...]
+    classes: tuple[str, ...]
+    intercept: bool
+    #: In the caller's units, and zero for aliased columns.
+    coef: Floats
+    #: The same for the columns less `shift`, to which `upper` also refers.
+    centred: Floats
+    shift: Floats
+    #: The columns that have a variance. upper.T @ upper is their information, at dispersion 1.
+    basis: Indices
+    upper: Floats
+    statistics: Statistics
+    aliased: tuple[int, ...] = ()
+    at_bound: tuple[int, ...] = ()
+    separated: tuple[int, ...] = ()
+    firth: bool = False
+    #: The default covariance of a Huber or quantile fit.
+    sandwich: Floats | None = None
+
+    @property
+    def is_least_squares(self) -> bool:
+        return type(self.loss) is losses.Squared
+
+    @property
+    def df(self) -> float:
+        """Of the coefficients' t statistics; infinite where the dispersion is known."""
+        return np.inf if has_unit_dispersion(self.loss) else self.statistics.df_residual
+
+    @cached_property
+    def root(self) -> Floats:
+        """inv(upper), with the shape of `centred` and then an axis for the coordinates."""
+        size = len(self.upper)
+        root = np.zeros((*self.centred.shape, size))
+        if size:
+            inverse = linalg.solve_triangular(self.upper, np.eye(size))
+            root[self.basis] = inverse.reshape(len(self.basis), *root.shape[1:])
+        return root
+
+    @property
+    def loadings(self) -> Floats:
+        """`root` for the coefficients of the columns as given, with a row for each."""
+        root = self.root.copy()
+        root[0] -= np.tensordot(self.shift, root[1:], 1)
+        return root.reshape(self.coef.size, len(self.upper))
+
+    @property
+    def covariance(self) -> Covariance:
+        """The one that needs no rows."""
+        if self.sandwich is not None:
+            return Covariance("sandwich", self.sandwich, self.df)
+        dispersion = self.statistics.dispersion
+        matrix = np.eye(len(self.upper)) * (np.nan if dispersion is None else dispersion)
+        return Covariance("posterior" if self.kind == "posterior" else "classical", matrix, self.df)
+
+    def coordinates(self, term: Term) -> Indices:
+        """The rows and columns of `upper` that belong to a term."""
+        inside = np.isin(self.basis - 1, term.columns)
+        return np.flatnonzero(inside.repeat(self.coef[0].size))
+
+    def to_json(self) -> dict[str, Any]:
+        """Plain lists, numbers and text."""
+        state = {field.name: getattr(self, field.name) for field in fields(self)}
+        state |= {name: v.tolist() for name, v in state.items() if isinstance(v, np.ndarray)}
+        state |= {name: list(state[name]) for name in _TUPLES}
+        return state | {
+            "loss": {"name": type(self.loss).__name__, **asdict(self.loss)},
+            "terms": [[t.name, list(t.columns), list(t.variables)] for t in self.terms],
+            "statistics": asdict(self.statistics),
+        }
+
+    @classmethod
+    def from_json(cls, state: dict[str, Any]) -> Self:
+        """The inverse of `to_json`. Raises ValueError for anything else."""
+        try:
+            loss = dict(state["loss"])
+            coef, basis = np.array(state["coef"], float), np.array(state["basis"], np.intp)
+            width, square = len(state["names"]), (len(basis) * coef[0].size,) * 2
+            shapes = {"coef": (width, *coef.shape[1:]), "centred": coef.shape, "upper": square}
+            shapes |= {"shift": (width - 1,)}
+            shapes |= {} if state["sandwich"] is None else {"sandwich": square}
+            read: dict[str, Any] = {name: tuple(state[name]) for name in _TUPLES}
+            read |= {k: np.array(state[k], float).reshape(shape) for k, shape in shapes.items()}
+            return cls(
+                **state
+                | read
+                | {
+                    "basis": np.arange(width)[basis],
+                    "loss": _LOSSES[loss.pop("name")](**loss),
+                    "terms": tuple(Term(n, tuple(c), tuple(v)) for n, c, v in state["terms"]),
+                    "statistics": Statistics(**state["statistics"]),
+                }
+            )
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise ValueError(f"The stored inference is damaged ({error!r}). Fit again.") from None
+
+
+_TUPLES = ("names", "classes", "aliased", "at_bound", "separated")
+_LOSSES = {name: getattr(losses, name) for name in losses.__all__ if name[0].isupper()}
+
+
+def has_unit_dispersion(loss: losses.Loss) -> bool:
+    return isinstance(loss, losses.Logistic | losses.Poisson | losses.Softmax)
+
+
+def is_robust(loss: losses.Loss) -> bool:
+    """Whether the loss is no likelihood, so that only a sandwich gives its errors."""
+    return isinstance(loss, losses.Huber | losses.Pinball)
