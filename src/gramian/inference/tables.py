@@ -41,7 +41,10 @@ def table(
     margin = _critical_value(fit, covariance, level) * error
     columns = np.arange(len(estimate))
     has_error = np.isin(columns, fit.basis) & ~np.isin(columns, fit.separated)
-    has_limits, has_test = has_error & (fit.kind != "penalised"), has_error & (fit.kind == "sampling")
+    has_limits, has_test = (
+        has_error & (fit.kind != "penalised"),
+        has_error & (fit.kind == "sampling"),
+    )
     restate = np.exp if exponentiate else np.asarray
     with np.errstate(all="ignore"):
         statistic = estimate / error

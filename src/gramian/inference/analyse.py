@@ -1,0 +1,127 @@
+"""From a solved problem to its `Inference`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gramian.arrays import Floats, Indices
+from gramian.inference.information import information_root, without_aliases
+from gramian.inference.likelihood import measure
+from gramian.inference.result import INTERCEPT, Inference, Kind, Term, is_robust
+from gramian.inference.sandwich import default_sandwich
+from gramian.losses import Squared
+from gramian.solvers import Problem, Solution, Status
+from gramian.solvers.factorise import factorise
+from gramian.solvers.problem import LARGEST_MATRIX
+
+# Separation leaves a coefficient this many times the variance that least squares would give it.
+_UNDETERMINED = 1e6
+
+
+def analyse(
+    problem: Problem,
+    solution: Solution,
+    names: Sequence[str] | None = None,
+    terms: Sequence[Term] | Mapping[str, Sequence[int]] | None = None,
+    classes: Sequence[Any] = (),
+) -> Inference:
+    """`names` and `terms` describe the columns of X. By default each column is a term.
+
+    A Huber problem has the loss `Huber(epsilon * scale)` and the penalty `scaled(scale / 2)`.
+    """
+    data, loss, penalty = problem
+    names = [f"x{j}" for j in range(data.width - 1)] if names is None else list(map(str, names))
+    coef = solution.coef[:, 1:] - solution.coef[:, :1] if loss.shape else solution.coef
+    centred, kind = data.centre(coef), _kind(problem)
+    bound = (solution.coef.T <= penalty.lower) | (solution.coef.T >= penalty.upper)
+    at_bound = np.flatnonzero(np.atleast_2d(bound).any(axis=0))
+    basis = aliased = at_bound[:0]
+    if not penalty.l1.any() and coef.size <= LARGEST_MATRIX:
+        aliased, centred = _aliases(problem, solution, at_bound, centred)
+        coef = data.uncentre(centred) if len(aliased) else coef
+        columns = np.arange(int(not data.X.constant), data.width)
+        basis = np.setdiff1d(columns, np.append(aliased, at_bound))
+    upper = information_root(problem, centred, basis)
+    rank: float = len(upper) or int(np.count_nonzero(coef))
+    if penalty.l2[basis].any():
+        rank -= _shrinkage(upper, penalty.l2[basis] * data.total_weight, coef[0].size)
+    firth = solution.solver == "firth"
+    fit = Inference(
+        loss,
+        kind,
+        (INTERCEPT, *names),
+        _terms(terms, names),
+        tuple(map(str, classes if len(classes) or not loss.shape else range(*loss.shape))),
+        bool(data.X.constant),
+        coef,
+        centred,
+        data.X.shift.copy(),
+        basis,
+        upper,
+        measure(problem, solution, centred, rank, kind == "sampling" and not firth),
+        tuple(aliased.tolist()),
+        tuple(at_bound.tolist()),
+        firth=firth,
+    )
+    if solution.status is Status.SEPARATED:
+        return replace(fit, separated=_separated(problem, solution, fit))
+    if is_robust(loss) and len(basis):
+        return replace(fit, sandwich=default_sandwich(data, fit))
+    return fit
+
+
+def _kind(problem: Problem) -> Kind:
+    _, loss, penalty = problem
+    if penalty.l1.any() or np.prod(problem.shape) > LARGEST_MATRIX:
+        return "penalised"
+    if penalty.l2.any():
+        return "penalised" if is_robust(loss) else "posterior"
+    return "sampling"
+
+
+def _terms(
+    terms: Sequence[Term] | Mapping[str, Sequence[int]] | None, names: list[str]
+) -> tuple[Term, ...]:
+    if terms is None:
+        return tuple(Term(name, (j,)) for j, name in enumerate(names))
+    listed = [Term(k, tuple(v)) for k, v in terms.items()] if isinstance(terms, Mapping) else terms
+    return tuple(Term(t.name, tuple(map(int, t.columns)), tuple(t.variables)) for t in listed)
+
+
+def _aliases(
+    problem: Problem, solution: Solution, at_bound: Indices, centred: Floats
+) -> tuple[Indices, Floats]:
+    data, _, penalty = problem
+    free = np.setdiff1d(np.flatnonzero(penalty.l2 == 0), at_bound)
+    if len(free) == 1 or (solution.rank == len(free) - 1 and not penalty.bounded):
+        return free[:0], centred
+    factor = solution.factor
+    if factor is None or len(factor.basis) + len(factor.dependent) != len(free):
+        factor = factorise(data.take(free))
+    if not len(factor.involved()):
+        return free[:0], centred
+    centred = centred.copy()
+    aliased, centred[free] = without_aliases(factor, centred[free])
+    return free[aliased[aliased > 0]], centred
+
+
+def _shrinkage(upper: Floats, ridge: Floats, contrasts: int) -> float:
+    """The degrees of freedom that a ridge penalty takes away: trace(prior @ inv(posterior))."""
+    coupling = np.eye(contrasts) - (1 / (contrasts + 1) if contrasts > 1 else 0)
+    inverse = np.linalg.inv(upper).reshape(len(ridge), contrasts, -1)
+    return float(np.einsum("j,jkp,jkp->", ridge, coupling @ inverse, inverse))
+
+
+def _separated(problem: Problem, solution: Solution, fit: Inference) -> tuple[int, ...]:
+    """The solver's diverging columns, and any other that they leave undetermined."""
+    if fit.statistics.deviance < 1e-4 * (fit.statistics.null_deviance or 0):
+        return tuple(fit.basis.tolist())
+    zeros = np.zeros(len(fit.coef))
+    upper = information_root(problem._replace(loss=Squared()), zeros, fit.basis)
+    plain = replace(fit, coef=zeros, centred=zeros, upper=upper)
+    variances = np.square(fit.loadings).sum(axis=1).reshape(len(zeros), -1).max(axis=1)
+    loose = variances > _UNDETERMINED * np.square(plain.loadings).sum(axis=1)
+    found = {j + 1 for j in solution.diverging} | set(np.flatnonzero(loose).tolist())
+    return tuple(sorted(found - set(fit.aliased)))

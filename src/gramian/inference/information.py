@@ -1,0 +1,126 @@
+"""Which columns can be estimated, and a triangular root of the information about them."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from gramian.arrays import Floats, Indices
+from gramian.data import statistics
+from gramian.data.source import Rows, Source
+from gramian.losses import Huber, Loss, Pinball, Squared
+from gramian.solvers import Problem
+from gramian.solvers.factor import Factor, cholesky, stable_root
+from gramian.solvers.hessian import mean_hessian
+
+# Up to this condition a Gram matrix leaves eleven digits. Small data always get QR.
+_GRAM_LIMIT = 1e5
+SMALL = 20_000
+# Rows that separation made certain keep this share of their weight, so that a root exists.
+_TRACE = 1e-14
+
+
+def without_aliases(factor: Factor, centred: Floats) -> tuple[Indices, Floats]:
+    """The columns that depend on earlier ones, and equivalent coefficients that are zero there."""
+    lengths = np.zeros(len(centred))
+    lengths[factor.basis] = np.linalg.norm(factor.upper, axis=0)
+    lengths[factor.dependent] = np.linalg.norm(factor.upper @ factor.combination, axis=0)
+    lengths[lengths == 0] = 1
+    null = np.zeros((len(factor.dependent), len(centred)))
+    null[np.arange(len(null)), factor.dependent] = 1
+    null[:, factor.basis] = -factor.combination.T
+    aliased, centred = [], centred.copy()
+    # The factor may have pivoted. Eliminate from the right, so that the last column goes, as in R.
+    for k, vector in enumerate(null):
+        sizes = np.abs(vector) * lengths
+        last = np.flatnonzero(sizes > 1e-7 * sizes.max())[-1]
+        vector[last + 1 :] = 0
+        vector /= vector[last]
+        null[k + 1 :] -= np.outer(null[k + 1 :, last], vector)
+        centred -= np.multiply.outer(vector, centred[last])
+        aliased.append(last)
+    return np.sort(aliased), centred
+
+
+def information_root(problem: Problem, centred: Floats, basis: Indices) -> Floats:
+    """U, where U.T @ U is the expected Hessian of the total objective in these columns."""
+    data, loss, penalty = problem
+    if not len(basis):
+        return np.empty((0, 0))
+    ridge = penalty.l2[basis] * data.total_weight
+    if loss.shape:
+        return _contrast_root(problem, centred, basis, ridge)
+    weigh: Callable[[Rows], Floats] = partial(expected_curvatures, loss, centred)
+    if isinstance(loss, Pinball):
+        weigh = partial(_densities, centred, _bandwidth(data, loss.quantile, centred))
+    if data.size > SMALL:
+        if type(loss) is Squared:
+            gram = statistics.gram(data)
+        else:
+            gram = data.sum(partial(_gram, weigh), data.X.gram_cost + 30, data.width**2)
+        factor = cholesky(gram[np.ix_(basis, basis)], ridge, np.zeros(len(basis)), _GRAM_LIMIT)
+        if factor is not None and not len(factor.dependent):
+            return factor.upper
+    root = statistics.r_factor(data, weigh)[:, basis]
+    return statistics.triangle(np.vstack([root, np.diag(np.sqrt(ridge))]))
+
+
+def expected_curvatures(loss: Loss, centred: Floats, rows: Rows) -> Floats:
+    """Each row's weight in the information. Huber's loss has only an observed curvature."""
+    if type(loss) is Squared:
+        return rows.weights
+    eta = rows.eta(centred)
+    curvatures = (
+        loss.evaluate(rows.y, eta, np.ones(len(eta)))[2]
+        if isinstance(loss, Huber)
+        else loss.fisher(eta)
+    )
+    return rows.weights * np.maximum(curvatures, _TRACE if loss.safe_move else 1e-100)
+
+
+def with_first_class(contrasts: Floats) -> Floats:
+    """Coefficients as a loss takes them: a multinomial one has zeros for its first class."""
+    return contrasts if contrasts.ndim == 1 else np.pad(contrasts, ((0, 0), (1, 0)))
+
+
+def _gram(weigh: Callable[[Rows], Floats], rows: Rows) -> Floats:
+    return rows.X.gram(weigh(rows))
+
+
+def _contrast_root(problem: Problem, centred: Floats, basis: Indices, ridge: Floats) -> Floats:
+    data, loss, _ = problem
+    (classes,) = loss.shape
+    kept = np.add.outer(basis * classes, np.arange(1, classes)).ravel()
+    hessian = mean_hessian(data, loss, with_first_class(centred))[np.ix_(kept, kept)]
+    # The penalty is on coefficients that sum to zero over the classes.
+    prior = np.kron(np.diag(ridge), np.eye(classes - 1) - 1 / classes)
+    return stable_root(hessian * data.total_weight + prior, np.zeros(len(kept)))
+
+
+def _residuals(centred: Floats, rows: Rows) -> Floats:
+    return rows.weights * (rows.y - rows.eta(centred))
+
+
+def _bandwidth(data: Source, quantile: float, centred: Floats) -> float:
+    """Hall and Sheather's bandwidth, on the scale of the residuals."""
+    z = special.ndtri(quantile)
+    shape = 1.5 * _normal_density(z) ** 2 / (2 * z**2 + 1)
+    reach = (special.ndtri(0.975) ** 2 * shape / data.n_rows) ** (1 / 3)
+    while reach >= min(quantile, 1 - quantile):
+        reach /= 2
+    residuals = data.collect(partial(_residuals, centred))
+    deviation = residuals.std(ddof=int(len(residuals) > 1))
+    middle = np.ptp(np.quantile(residuals, [0.25, 0.75])) / 1.34
+    spread = middle if 1e-6 * deviation < middle < deviation else deviation
+    return max(spread * np.ptp(special.ndtri([quantile - reach, quantile + reach])), 1e-100)
+
+
+def _densities(centred: Floats, bandwidth: float, rows: Rows) -> Floats:
+    """Powell's kernel estimate of the curvature that the pinball loss has on average."""
+    density = _normal_density((_residuals(centred, rows) / bandwidth).clip(-10, 10))
+    return rows.weights**2 * density / bandwidth
+
+
+def _normal_density(z: Floats) -> Floats:
+    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)

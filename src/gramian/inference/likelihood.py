@@ -1,0 +1,137 @@
+"""Deviances, likelihoods and the other measures of a whole fit."""
+
+import math
+from functools import partial
+
+import numpy as np
+from scipy.special import gammaln, xlogy
+
+from gramian.arrays import Floats
+from gramian.data import statistics
+from gramian.data.residuals import residual_products
+from gramian.data.source import Rows, Source
+from gramian.inference.hypotheses import judge
+from gramian.inference.information import SMALL, expected_curvatures, with_first_class
+from gramian.inference.result import Statistics, has_unit_dispersion, is_robust
+from gramian.losses import Gamma, Logistic, Loss, Poisson, Squared
+from gramian.penalty import no_penalty
+from gramian.solvers import Problem, Settings, Solution, solve
+
+
+def measure(
+    problem: Problem, solution: Solution, centred: Floats, rank: float, tested: bool
+) -> Statistics:
+    """Unless the fit may be `tested`, there is no p-value and no information criterion."""
+    data, loss, _ = problem
+    n, df_residual = data.n_rows, max(data.n_rows - rank, 0)
+    if is_robust(loss):
+        return Statistics(n, rank, df_residual, float(2 * solution.loss * data.total_weight))
+    if problem.is_least_squares:
+        deviance, null = _sums_of_squares(data, solution)
+        pearson, constant = deviance, data.sum(_log_weights, 2, 1)
+    else:
+        deviance, pearson, constant = data.sum(partial(_sums, loss, centred), None, 3)
+        null = _null_deviance(data, loss)
+    known = has_unit_dispersion(loss)
+    dispersion = 1.0 if known else _ratio(pearson, df_residual)
+    null_rank = data.X.constant * centred[0].size
+    likelihood = _log_likelihood(data, loss, deviance, constant)
+    values = {
+        "null_deviance": null,
+        "dispersion": dispersion,
+        "r_squared": 1 - _ratio(deviance, null),
+        "log_likelihood": likelihood,
+    }
+    if problem.is_least_squares:
+        values["sigma"] = math.sqrt(dispersion)
+        values["adjusted_r_squared"] = 1 - _ratio(dispersion * (n - null_rank), null)
+    if tested:
+        parameters = rank + (not known)
+        values["aic"] = 2 * parameters - 2 * likelihood
+        values["bic"] = math.log(n) * parameters - 2 * likelihood
+    if tested and rank > null_rank:
+        fall = _ratio(null - deviance, dispersion)
+        test = judge(fall, rank - null_rank, np.inf if known else df_residual)
+        values["chi_squared" if known else "f_statistic"] = test.statistic
+        values |= {"df_model": test.df, "p_value": test.p_value}
+    finite = {name: float(value) for name, value in values.items() if math.isfinite(value)}
+    return Statistics(n, rank, df_residual, max(float(deviance), 0.0), **finite)
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return top / bottom if bottom > 0 else math.nan
+
+
+def _sums_of_squares(data: Source, solution: Solution) -> tuple[float, float]:
+    """Of the residuals, and of the target about its mean or, without an intercept, about zero."""
+    if "gram" in data.known:
+        total, squares = statistics.gram(data)[[0, -1], -1]
+    else:
+        total, squares = data.sum(partial(_target_sums, data.target_shift), 3, 2)
+    null = squares - data.X.constant * total**2 / data.total_weight
+    residual = 2 * solution.loss * data.total_weight
+    # The solver's figure is a difference of sums, which cancels when the fit is close.
+    if data.size <= SMALL or residual < 1e-3 * squares or solution.factor is None:
+        pull, (residual,) = residual_products(data, np.ascontiguousarray(solution.coef[None]))
+        if solution.factor is not None and solution.rank is not None and solution.iterations:
+            # Discount what the rounding of the intercept adds.
+            residual -= pull[0, 0] ** 2 / data.total_weight
+    return max(residual, 0.0), null
+
+
+def _target_sums(shift: Floats, rows: Rows) -> Floats:
+    targets = rows.shifted_targets(shift)[:, 0]
+    return np.array([rows.weights @ targets, rows.weights @ targets**2])
+
+
+def _log_weights(rows: Rows) -> float:
+    return float(np.log(rows.weights[rows.weights != 1]).sum())
+
+
+def _sums(loss: Loss, centred: Floats, rows: Rows) -> Floats:
+    """The deviance, Pearson's statistic, and the part of the likelihood that only y decides."""
+    y, weights = rows.y, rows.weights
+    total, slopes, _ = loss.evaluate(y, rows.eta(with_first_class(centred)), weights)
+    pearson = constant = 0.0
+    if not has_unit_dispersion(loss):
+        pearson = np.sum(slopes**2 / expected_curvatures(loss, centred, rows))
+    if isinstance(loss, Poisson):
+        constant = weights @ (xlogy(y, y) - y - gammaln(y + 1))
+    elif isinstance(loss, Gamma):
+        constant = -weights @ np.log(y)
+    elif isinstance(loss, Logistic):
+        # A share is that of successes in `weights` trials.
+        shares = (y > 0) & (y < 1)
+        trials, y = weights[shares], y[shares]
+        entropy = trials @ binary_entropy(y)
+        ways = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
+        total, constant = total - entropy, ways.sum() - entropy
+    return np.array([2 * total, pearson, constant])
+
+
+def binary_entropy(y: Floats) -> Floats:
+    """The logistic loss of a perfect fit, which is not zero for a share."""
+    return -xlogy(y, y) - xlogy(1 - y, 1 - y)
+
+
+def _null_deviance(data: Source, loss: Loss) -> float:
+    """Of the intercept, if there is one, and the offset."""
+    data = data.take(np.zeros(1, np.intp))
+    coef = np.zeros((1, *loss.shape))
+    if data.X.constant:
+        coef = solve(Problem(data, loss, no_penalty(1)), Settings(tol=1e-12)).coef
+    contrasts = coef[:, 1:] - coef[:, :1] if loss.shape else coef
+    return data.sum(partial(_sums, loss, contrasts), None, 3)[0]
+
+
+def _log_likelihood(data: Source, loss: Loss, deviance: float, constant: float) -> float:
+    if has_unit_dispersion(loss):
+        return constant - deviance / 2
+    if deviance <= 0:
+        return math.inf
+    if type(loss) is Squared:
+        return (constant - data.n_rows * (math.log(2 * math.pi * deviance / data.n_rows) + 1)) / 2
+    if isinstance(loss, Gamma):
+        shape = data.total_weight / deviance
+        return constant + data.total_weight * (shape * (math.log(shape) - 1) - gammaln(shape) - 0.5)
+    return math.nan

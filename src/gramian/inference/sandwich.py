@@ -1,0 +1,131 @@
+"""Covariances that stay valid under unequal variances, clustering or serial correlation."""
+
+import warnings
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gramian import errors
+from gramian.arrays import Floats
+from gramian.data.source import Rows, Source
+from gramian.inference import scores
+from gramian.inference.clusters import clustered
+from gramian.inference.result import Covariance, Inference, InferenceWarning
+from gramian.losses import Pinball
+
+ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "newey-west")
+_SPELLINGS = {name.lower(): name for name in ERRORS} | {"hac": "newey-west"}
+
+
+def choose(se: str | None = None, cluster: Any = None, lags: int | None = None) -> str:
+    """The one of `ERRORS` that these arguments ask for. All but "classical" need the rows."""
+    name = _SPELLINGS.get(str("classical" if se is None else se).lower().replace("_", "-"))
+    if name is None:
+        raise ValueError(f"se={se!r} is not offered. Use one of {', '.join(ERRORS)}.")
+    if cluster is not None and lags is not None:
+        raise ValueError("cluster and lags cannot be combined. Give one of them.")
+    if cluster is None and name == "cluster":
+        raise ValueError("se='cluster' needs cluster, which says what group each row is in.")
+    if lags is not None and (not isinstance(lags, Integral) or lags < 0):
+        raise ValueError(f"lags must be a whole number, 0 or more, but it is {lags!r}.")
+    if cluster is None and lags is None:
+        return name
+    argument, implied = ("cluster", "cluster") if lags is None else ("lags", "newey-west")
+    if name not in ("classical", "HC0", "HC1", implied):
+        raise ValueError(f"se={se!r} is not offered with {argument}. Use 'HC0', 'HC1' or none.")
+    return implied if name == "classical" else name
+
+
+def covariance(
+    data: Source,
+    fit: Inference,
+    se: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
+) -> Covariance:
+    """`data` is what was fitted. `cluster` has one or two columns of labels for its rows.
+
+    Clustered errors have HC1's correction unless `se` is "HC0"; Newey-West's only if it is "HC1".
+    """
+    name = choose(se, cluster, lags)
+    if name == "classical":
+        return fit.covariance
+    if fit.kind != "sampling":
+        raise ValueError(f"{name} errors are not valid after a penalty. Fit without it.")
+    if name in ("HC2", "HC3") and (fit.loss.shape or isinstance(fit.loss, Pinball)):
+        raise ValueError(f"{name} needs leverages, which this loss lacks. Use 'HC0' or 'HC1'.")
+    if cluster is not None:
+        found = clustered(data, fit, cluster, name != "HC0")
+    else:
+        unknown, correction = None, _correction(fit) if name == "HC1" else 1.0
+        if lags is not None or name == "newey-west":
+            lags = _check_lags(lags, data.n_rows)
+            name = f"Newey-West, {lags} lags"
+            meat = data.sum(partial(_serial, fit, lags), *scores.pass_cost(data, fit)).products
+        else:
+            power = {"HC2": 0.5, "HC3": 1.0}.get(name, 0.0)
+            meat, alone = data.sum(partial(_meat, fit, power), *scores.pass_cost(data, fit))
+            unknown = np.array(alone) if alone else None
+        found = Covariance(name, meat * correction, fit.df, unknown)
+    _warn_if_undefined(fit, found)
+    return found
+
+
+def default_sandwich(data: Source, fit: Inference) -> Floats | None:
+    """HC1 for a Huber fit. A quantile's scores have a variance that is known in advance."""
+    if not fit.statistics.df_residual:
+        return None
+    if isinstance(fit.loss, Pinball):
+        variance = fit.loss.quantile * (1 - fit.loss.quantile)
+        return variance * data.sum(partial(_design_meat, fit), *scores.pass_cost(data, fit))
+    return _correction(fit) * data.sum(partial(_meat, fit, 0.0), *scores.pass_cost(data, fit))[0]
+
+
+def _correction(fit: Inference) -> float:
+    return fit.statistics.n_rows / (fit.statistics.df_residual or np.nan)
+
+
+def _check_lags(lags: int | None, n_rows: int) -> int:
+    if lags is not None and lags >= n_rows:
+        raise ValueError(f"lags must be less than the number of rows, {n_rows}, but it is {lags}.")
+    return int(4 * (n_rows / 100) ** (2 / 9) if lags is None else lags)
+
+
+def _meat(fit: Inference, power: float, rows: Rows) -> tuple[Floats, list[Floats]]:
+    """The squares of the scores over (1 - leverage)**power, and the rows of leverage 1."""
+    if not power:
+        values = scores.scores(fit, rows)
+        return values.T @ values, []
+    values = rows.X.matvec(fit.root)
+    room = 1 - scores.leverages(fit, rows, values)
+    alone = room < scores.SELF_FITTED
+    directions = [row / np.linalg.norm(row) for row in values[alone]] if alone.any() else []
+    room[alone] = np.inf
+    values *= (scores.slopes(fit, rows) / room**power)[:, None]
+    return values.T @ values, directions
+
+
+def _design_meat(fit: Inference, rows: Rows) -> Floats:
+    values = rows.X.matvec(fit.root) * rows.weights[:, None]
+    return values.T @ values
+
+
+def _serial(fit: Inference, lags: int, rows: Rows) -> scores.Serial:
+    return scores.Serial.of(scores.scores(fit, rows), lags)
+
+
+def _warn_if_undefined(fit: Inference, found: Covariance) -> None:
+    undefined = np.isnan(found.variances(fit.loadings)).reshape(len(fit.names), -1).any(axis=1)
+    names = [repr(fit.names[j]) for j in fit.basis if undefined[j] and j not in fit.separated]
+    if names:
+        reason = "there are too few rows or clusters to estimate them"
+        if found.unknown is not None:
+            reason = "they rest on a row of leverage 1. Drop or merge such columns"
+        warnings.warn(
+            f"The standard errors ({found.name}) of {', '.join(names[:10])}"
+            f"{' and others' * (len(names) > 10)} are NaN: {reason}.",
+            InferenceWarning,
+            errors.caller_depth(),
+        )
