@@ -1,0 +1,78 @@
+"""A frame's columns as numbers or as labels, whatever their storage."""
+
+import datetime
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from gramian.arrays import Floats
+from gramian.formula.tree import Expression, evaluate
+
+Kind: TypeAlias = Literal["number", "boolean", "time", "text"]
+_PER_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
+
+
+def kind_of(column: pl.Series) -> Kind:
+    dtype = column.dtype
+    if dtype.is_numeric() or dtype in (pl.Duration, pl.Null):
+        return "number"
+    if dtype == pl.Boolean:
+        return "boolean"
+    if dtype in (pl.Date, pl.Datetime):
+        return "time"
+    if dtype in (pl.String, pl.Enum, pl.Categorical):
+        return "text"
+    raise ValueError(f"Column {column.name!r} has type {dtype}. Convert it to numbers or text.")
+
+
+def numbers(column: pl.Series) -> Floats:
+    """The values, with NaN for missing ones. Time counts in days, since 1970 for a date."""
+    if column.dtype == pl.Float64:
+        return column.to_numpy()
+    if kind_of(column) == "text":
+        text = column.cast(pl.String)
+        column = text.cast(pl.Float64, strict=False)
+        if column.null_count() > text.null_count():
+            example = text.filter(column.is_null()).drop_nulls()[0]
+            raise ValueError(
+                f"Column {column.name!r} is used as a number, but holds text such as {example!r}."
+            )
+    if isinstance(column.dtype, pl.Datetime | pl.Duration):
+        return numbers(column.to_physical()) / _PER_DAY[column.dtype.time_unit]
+    return (column.to_physical() if column.dtype == pl.Date else column).cast(pl.Float64).to_numpy()
+
+
+def compute(expression: Expression, frame: pl.DataFrame) -> Floats:
+    """The value of arithmetic on each row."""
+    values = evaluate(expression, lambda name: numbers(frame.get_column(name)))
+    return values if np.ndim(values) else np.full(len(frame), values)
+
+
+def label(value: Any) -> str:
+    """The name of a level. Equal values have the same name in every type: 2 and 2.0 are "2"."""
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def distinct(column: pl.Series) -> tuple[pl.Series, list[str]]:
+    """The values that occur, in declared order or else sorted, and their labels."""
+    values = column.unique().drop_nulls().sort()
+    # Widening a float32 directly would turn 0.1 into 0.10000000149.
+    shown = values.cast(pl.String).cast(pl.Float64) if values.dtype == pl.Float32 else values
+    return values, [label(value) for value in shown.to_list()]
+
+
+def restore_numbers(column: pl.Series) -> pl.Series:
+    """Text that is all numbers, as those numbers, so that level 2 comes before level 10."""
+    if column.dtype == pl.String:
+        for dtype in (pl.Int128, pl.Float64):
+            converted = column.cast(dtype, strict=False)
+            if converted.null_count() == column.null_count():
+                return converted if dtype is pl.Int128 else converted.fill_nan(None)
+    return column
