@@ -1,38 +1,201 @@
 """One way to read named columns from frames and files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
+from gramian.io import cells
+from gramian.io.cells import Spelling
+from gramian.io.locate import expand, is_paths, naming, open_file
+from gramian.io.names import Names
+from gramian.io.parts import Part, Piece
+from gramian.io.typed import Frame
 
-class Table:
-    """Named columns: numbers, Boolean, Date or Datetime, String or Enum. Missing is null."""
+BATCH_ROWS = 1 << 17
 
-    def __init__(self, frame: pl.LazyFrame) -> None:
-        self._frame = frame
-        self.columns: list[str] = frame.collect_schema().names()
-        self.paths: list[str] = []  # The files behind the table; none for a frame.
 
-    def read(self, names: Sequence[str]) -> pl.DataFrame:
-        """The columns `names`, under those names."""
-        return self._frame.select(names).collect().fill_nan(None)
-
-    def batches(self, names: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """The rows of `read(names)` in order, in bounded memory, with the same types each time."""
-        for batch in self._frame.select(names).collect_batches():
-            yield batch.fill_nan(None)
+class _LateChange(ValueError):
+    """Later rows gave a column another type than earlier batches had."""
 
 
 def open_table(
     data: Any, hints: Iterable[str] = (), *, encoding: str = "utf-8", text: Iterable[str] = ()
-) -> Table:
+) -> "Table":
     """Open a frame, a dict of columns, a path, a list of paths, a glob, or "-".
 
-    `hints` are names that the caller will read. They locate the header under a title, and
-    `Table.columns` takes their letter case. `text` names columns of files to leave as text.
+    `hints` are columns that must exist. They locate the header under a title, and
+    `Table.columns` takes their letter case. `text` names columns whose text stays text.
     """
-    if isinstance(data, str) or hasattr(data, "__fspath__"):
-        is_parquet = str(data).endswith(".parquet")
-        return Table(pl.scan_parquet(data) if is_parquet else pl.scan_csv(data, null_values="NA"))
-    return Table((data if isinstance(data, pl.DataFrame) else pl.DataFrame(data)).lazy())
+    hints = list(hints)
+    if isinstance(data, Table):
+        return Table(data._parts, hints, text, data.paths)
+    if not is_paths(data):
+        return Table([Frame(data)], hints, text, [])
+    paths = expand(data)
+    return Table([open_file(path, hints, encoding) for path in paths], hints, text, paths)
+
+
+class Table:
+    """Named columns: numbers, Boolean, Date or Datetime, String or Enum. Missing is null.
+
+    Numbers from text are Float64, or Int64 where they are whole and too long for a float.
+    """
+
+    def __init__(
+        self, parts: Sequence[Part], hints: Sequence[str], text: Iterable[str], paths: list[str]
+    ) -> None:
+        self.paths = paths  # The files behind the table; none for a frame.
+        self._parts, self._text = parts, set(text)
+        self._headers = [Names(part, hints) for part in parts]
+        first = self._headers[0]
+        for header in self._headers[1:]:
+            header.require_same(first)
+        renamed = {first.position(hint): hint for hint in hints}
+        names = (renamed.get(j, name) for j, name in enumerate(parts[0].header))
+        self.columns = [name for name in dict.fromkeys(names) if name]
+        self._dtypes: dict[str, pl.DataType] = {}
+        self._spellings: dict[str, Spelling] = {}
+        self._trusted: list[Spelling] = []
+
+    def read(self, names: Iterable[str]) -> pl.DataFrame:
+        """The columns `names`, under those names."""
+        names = self._prepare(names)
+        while True:
+            try:
+                return pl.concat(self._frames(names, whole=True), rechunk=False)
+            except _LateChange:
+                continue  # Each column changes at most once.
+
+    def batches(self, names: Iterable[str]) -> Iterator[pl.DataFrame]:
+        """The rows of `read(names)` in order, in bounded memory, with the same types each time."""
+        for frame in self._frames(self._prepare(names), whole=False):
+            yield from frame.iter_slices(BATCH_ROWS)
+
+    def _prepare(self, names: Iterable[str]) -> list[str]:
+        """Settle the types of `names`, and drop repeats."""
+        names = list(dict.fromkeys(names))
+        new = [name for name in names if name not in self._dtypes]
+        dtypes = {name: self._common_type(name) for name in new}
+        unknown = [name for name in new if dtypes[name] == pl.String and name not in self._text]
+        if unknown:
+            self._guess_spellings(unknown)
+        self._dtypes.update(dtypes)
+        return names
+
+    def _common_type(self, name: str) -> pl.DataType:
+        found = {h.part.dtype(h.position(name)): h.part.name for h in reversed(self._headers)}
+        found.pop(pl.Null(), None)
+        kinds = {_kind(dtype, name): file for dtype, file in found.items()}
+        if len(kinds) > 1:
+            conflict = " but ".join(f"{kind} in {file}" for kind, file in reversed(kinds.items()))
+            raise ValueError(f"Column {name!r} holds {conflict}. Save it with one type.")
+        if len(found) == 1 and not isinstance(dtype := next(iter(found)), pl.Decimal):
+            return dtype
+        widest = {"text": pl.Categorical(), "dates": pl.Datetime("us"), "numbers": pl.Float64()}
+        if found and all(dtype.is_integer() for dtype in found):
+            return pl.Int64()
+        return widest[next(iter(kinds), "text" if name in self._text else "numbers")]
+
+    def _guess_spellings(self, names: list[str]) -> None:
+        """Judge by the first rows, and by all of them where the first leave a doubt."""
+        sample = self._sample(names)
+        self._trusted = self._trusted or cells.trusted_numbers(
+            sample.rows, self._parts[0].separator
+        )
+        if self._trusted[0] is cells.POINT and not self._parts[0].declares_types:
+            self._spellings |= dict.fromkeys(cells.plain_numbers(sample.rows, names), cells.POINT)
+        doubtful = []
+        for survey in self._survey([sample], [n for n in names if n not in self._spellings]):
+            try:
+                self._spellings[survey.column] = survey.verdict()
+            except ValueError:
+                doubtful.append(survey.column)
+            else:
+                doubtful += [survey.column] * (survey.cells == 0)
+        self._learn_spellings(doubtful)
+
+    def _sample(self, names: list[str]) -> Piece:
+        for header in self._headers:
+            columns = header.positions(names)
+            if not header.part.declares_types:  # Other columns show the decimal mark too.
+                others = set(range(len(header.part.header))) - set(columns.values())
+                columns |= {f"\0{j}": j for j in sorted(others)[:100]}
+            with naming(header.part.name):
+                sample = header.part.sample(columns)
+            if sample.rows.height:
+                break
+        return sample
+
+    def _survey(self, pieces: Iterable[Piece], names: list[str]) -> list[cells.Survey]:
+        return cells.survey(pieces, names, self._trusted, self._parts[0].declares_types)
+
+    def _learn_spellings(self, names: list[str]) -> None:
+        if names:
+            surveys = self._survey(self._pieces(names), names)
+            self._spellings |= {survey.column: survey.verdict() for survey in surveys}
+
+    def _pieces(
+        self, names: list[str], floats: Collection[str] = (), whole: bool = False
+    ) -> Iterator[Piece]:
+        for header in self._headers:
+            with naming(header.part.name):
+                for piece in header.part.pieces(header.positions(names), floats):
+                    if isinstance(piece, Piece):
+                        yield piece
+                        continue
+                    start = 1
+                    for rows in (
+                        [piece.collect()] if whole else piece.collect_batches(chunk_size=BATCH_ROWS)
+                    ):
+                        numbers = range(start, start := start + rows.height)
+                        yield Piece(rows, f"{header.part.name}, row", numbers)
+
+    def _frames(self, names: list[str], whole: bool) -> Iterator[pl.DataFrame]:
+        if not names:  # Some column has to be read for the rows to be counted.
+            yield from (pl.DataFrame(height=p.rows.height) for p in self._pieces(self.columns[:1]))
+            return
+        floats = [name for name in names if self._spellings.get(name) is cells.POINT]
+        started = False
+        for piece in self._pieces(names, floats, whole):
+            columns = {column.name: self._convert(column) for column in piece.rows}
+            if failed := [name for name, column in columns.items() if column is None]:
+                before = {name: self._spellings[name] for name in failed}
+                self._learn_spellings(failed)
+                for name, old in before.items():
+                    if started and old.dtype != self._spellings[name].dtype:
+                        raise _LateChange(
+                            f"Column {name!r} starts with {old.kind} but changes type after "
+                            f"{piece.label} {piece.numbers[0]}. Write it one way throughout, or "
+                            f"use C({name}) if it is a category."
+                        )
+                    columns[name] = self._convert(piece.rows[name])
+            started = True
+            yield pl.DataFrame(columns)
+        if not started:
+            yield pl.DataFrame([self._convert(pl.Series(name, [], pl.String)) for name in names])
+
+    def _convert(self, column: pl.Series) -> pl.Series | None:
+        """The column in its final type, or None if it is not spelt as expected."""
+        dtype = self._dtypes[column.name]
+        dtype = pl.String() if dtype == pl.Categorical else dtype
+        spelling = self._spellings.get(column.name, cells.TEXT)
+        if spelling is cells.TEXT or column.dtype != spelling.dtype:
+            column = column.cast(dtype)
+        values = cells.convert(column, spelling)
+        if values is not None and values.dtype.is_float() and values.is_nan().any():
+            return values.fill_nan(None)
+        return values
+
+
+def _kind(dtype: pl.DataType, name: str) -> str:
+    if dtype.is_numeric() or dtype == pl.Boolean:
+        return "numbers"
+    if dtype in (pl.Date, pl.Datetime):
+        return "dates"
+    if dtype in (pl.String, pl.Categorical, pl.Enum):
+        return "text"
+    raise ValueError(
+        f"Column {name!r} has the type {dtype}. Convert it to numbers, dates or text, or leave "
+        "it out."
+    )

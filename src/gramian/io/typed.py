@@ -1,0 +1,159 @@
+"""Parts whose columns have types already: frames, dicts of columns and Parquet files."""
+
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from gramian.io.parts import SAMPLE_ROWS, Piece
+
+
+class ParquetFile:
+    declares_types = True
+    separator: str | None = None
+
+    def __init__(self, path: Path, name: str) -> None:
+        self.name = name
+        self._scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+        schema = self._scan.collect_schema()
+        self.header, self._dtypes = schema.names(), schema.dtypes()
+
+    def dtype(self, position: int) -> pl.DataType:
+        return self._dtypes[position]
+
+    def sample(self, columns: dict[str, int]) -> Piece:
+        rows = next(self.pieces(columns)).head(SAMPLE_ROWS).collect()
+        return Piece(rows, f"{self.name}, row", range(1, rows.height + 1))
+
+    def pieces(
+        self, columns: dict[str, int], floats: Collection[str] = ()
+    ) -> Iterator[pl.LazyFrame]:
+        yield self._scan.select(pl.nth(j).alias(name) for name, j in columns.items())
+
+
+class Frame:
+    """Columns in memory. Each is converted when first asked for."""
+
+    name = "the data"
+    declares_types = True
+    separator: str | None = None
+
+    def __init__(self, data: Any) -> None:
+        if isinstance(data, pl.LazyFrame):
+            data = data.collect()
+        if isinstance(data, Mapping) or (hasattr(data, "iloc") and hasattr(data, "columns")):
+            columns = list(data.items())
+        elif isinstance(data, pl.DataFrame):
+            columns = list(data.to_dict().items())
+        elif hasattr(data, "column_names") and hasattr(data, "columns"):
+            columns = list(zip(data.column_names, data.columns, strict=True))
+        elif hasattr(data, "__arrow_c_stream__") and not hasattr(data, "dtype"):
+            columns = list(pl.DataFrame(data).to_dict().items())
+        else:
+            raise TypeError(
+                "data must be a data frame, a dict of columns, or the path of a file, "
+                f"not {type(data).__name__}."
+            )
+        self.header = [str(name) for name, _ in columns]
+        self._given = [values for _, values in columns]
+        self._converted: dict[int, pl.Series] = {}
+
+    def dtype(self, position: int) -> pl.DataType:
+        return self._column(position).dtype
+
+    def sample(self, columns: dict[str, int]) -> Piece:
+        piece = next(self.pieces(columns))
+        return piece._replace(rows=piece.rows.head(SAMPLE_ROWS))
+
+    def pieces(self, columns: dict[str, int], floats: Collection[str] = ()) -> Iterator[Piece]:
+        series = {name: self._column(j) for name, j in columns.items()}
+        lengths = {len(column): name for name, column in series.items()}
+        if len(lengths) > 1:
+            found = " but ".join(f"{name!r} has {length}" for length, name in lengths.items())
+            raise ValueError(f"Columns must have the same number of values: {found}.")
+        rows = pl.DataFrame(series)
+        yield Piece(rows, "the row at position", range(rows.height))
+
+    def _column(self, position: int) -> pl.Series:
+        if position not in self._converted:
+            try:
+                self._converted[position] = _series(self._given[position])
+            except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+                reason = str(error).splitlines()[0]
+                raise ValueError(
+                    f"Cannot read column {self.header[position]!r}: {reason}"
+                ) from None
+        return self._converted[position]
+
+
+def _series(values: Any) -> pl.Series:
+    import numpy as np
+
+    if isinstance(values, pl.Series):
+        return values
+    if hasattr(values, "isna"):
+        return _from_pandas(values)
+    if hasattr(getattr(values, "type", None), "index_type"):  # An Arrow dictionary.
+        values = values.combine_chunks() if hasattr(values, "chunks") else values
+        return _declared(pl.Series(values.dictionary), pl.Series(values.indices))
+    if hasattr(values, "null_count"):
+        return pl.Series(values)
+    if np.ma.isMaskedArray(values):
+        values = values.tolist()
+    if isinstance(values, str) or not hasattr(values, "__len__"):
+        values = [values]
+    if not isinstance(values, np.ndarray) or values.dtype == object:
+        return _from_objects(list(values))
+    if values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] not in ("D", "ms", "ns"):
+        values = values.astype("datetime64[us]")
+    return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """By way of NumPy, since Polars' own conversion needs PyArrow."""
+    import numpy as np
+
+    dtype, array = column.dtype, getattr(column, "array", column)
+    if hasattr(dtype, "categories"):
+        codes = pl.Series(array.codes)
+        return _declared(_from_pandas(dtype.categories), codes.set(codes < 0, None))
+    if getattr(dtype, "storage", None) == "pyarrow":
+        return _series(array.__arrow_array__())
+    if getattr(dtype, "tz", None):
+        return _series(array.tz_convert(None).to_numpy())
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return _series(np.asarray(column))
+    if dtype.kind in "iufb":
+        values = pl.Series(array.to_numpy(getattr(dtype, "numpy_dtype", float), na_value=0))
+        return values.set(pl.Series(np.asarray(column.isna())), None)
+    if hasattr(array, "to_timestamp"):
+        return _from_pandas(array.to_timestamp())
+    return _from_objects(np.where(column.isna(), None, np.asarray(column, object)).tolist())
+
+
+def _from_objects(values: list[Any]) -> pl.Series:
+    import numpy as np
+
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds != {str}:
+        values = [
+            value.item() if isinstance(value, np.number | np.bool_) else value for value in values
+        ]
+        values = [
+            None if isinstance(value, float) and value != value else value for value in values
+        ]
+        kinds = set(map(type, values)) - {type(None)}
+    if str in kinds and len(kinds) > 1:
+        values = [None if value is None else str(value) for value in values]
+    elif float in kinds:
+        return pl.Series([None if value is None else float(value) for value in values])
+    series = pl.Series(values)
+    if series.dtype == pl.Object:  # Such as the intervals of `pandas.cut`.
+        return pl.Series([None if value is None else str(value) for value in values])
+    return series
+
+
+def _declared(levels: pl.Series, codes: pl.Series) -> pl.Series:
+    levels = levels.cast(pl.String)
+    return levels.cast(pl.Enum(levels.drop_nulls())).gather(codes.cast(pl.UInt32))
