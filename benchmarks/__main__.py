@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.datasets import VARIANTS, Maker
-from benchmarks.runner import ACCURACY, OURS, save_task
+from benchmarks.runner import OURS, save_task
 from benchmarks.workloads import WORKLOADS
 
 
@@ -39,6 +39,7 @@ def race(workload: str, variant: str | None, only: list[str] | None) -> None:
     peers = [
         name for name in WORKLOADS[workload].peers if only is None or any(o in name for o in only)
     ]
+    slack = WORKLOADS[workload].slack
     results, best, fastest = {}, None, 15.0
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -51,24 +52,27 @@ def race(workload: str, variant: str | None, only: list[str] | None) -> None:
                 values = np.array(result["objectives"])
                 if best is None:
                     best = values
-                elif np.all(values <= best * (1 + ACCURACY)):
+                elif np.all(values <= best * (1 + (slack or 0))):
                     best, fastest = np.fmin(best, values), min(fastest, result["seconds"])
-    _report(results, best, WORKLOADS[workload].target if variant is None else 1)
+    _report(results, best, WORKLOADS[workload].target if variant is None else 1, slack)
 
 
-def _report(results: dict[str, dict[str, Any]], best: Any, target: float) -> None:
+def _report(
+    results: dict[str, dict[str, Any]], best: Any, target: float, slack: float | None
+) -> None:
     accurate = {}
     for name, result in results.items():
         if "problem" in result:
             print(f"  {name:30} {result['problem']}")
             continue
         gap = np.max(np.array(result["objectives"]) / best - 1)
-        if gap <= ACCURACY:
+        good = gap <= (slack or 0) or (slack is None and name != OURS)
+        if good:
             accurate[name] = result["seconds"]
         memory = "" if np.isnan(result["memory"]) else f"+{result['memory']:.0f} MB"
         notes = (
             "" if result["tol"] is None else f"tol {result['tol']:.0e}"
-        ) + " not accurate" * int(not gap <= ACCURACY)
+        ) + " not accurate" * int(not good)
         milliseconds = 1000 * result["seconds"]
         print(f"  {name:30} {milliseconds:11.5g} ms {memory:>10}   gap {gap:7.1e}  {notes}")
     ours = accurate.pop(OURS, None)

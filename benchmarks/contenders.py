@@ -10,20 +10,14 @@ from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from benchmarks.task import Answer, Task, fitted
+from benchmarks.task import Answer, Contender, Task, fitted
 
 TOLERANCES = tuple(10.0**-k for k in (1, 2, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9, 10, 12))
-
-
-class Contender(NamedTuple):
-    solve: Callable[[Task, Any], Answer]
-    #: Tried in order until one is accurate enough.
-    tolerances: tuple[Any, ...] = (None,)
 
 
 @cache

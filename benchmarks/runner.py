@@ -13,11 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from benchmarks.contenders import Contender
-from benchmarks.task import Answer, Task, objectives
+from benchmarks.task import Answer, Contender, Task, objectives
 from benchmarks.workloads import WORKLOADS
 
-ACCURACY = 1e-6
 OURS = "gramian"
 
 
@@ -65,12 +63,12 @@ def _timed(contender: Contender, task: Task, tol: Any) -> tuple[float, Answer]:
     return answer.seconds or time.perf_counter() - start, answer
 
 
-def measure(contender: Contender, task: Task, best: Any, budget: float) -> dict[str, Any]:
+def measure(contender: Contender, task: Task, limit: Any, budget: float) -> dict[str, Any]:
     """Time the loosest tolerance that is accurate. Give up on one that is slow and still is not."""
     for attempt, tol in enumerate(contender.tolerances):
         seconds, answer = _timed(contender, task, tol)
         values = objectives(task, answer)
-        accurate = best is None or bool(np.all(values <= best * (1 + ACCURACY)))
+        accurate = limit is None or bool(np.all(values <= limit))
         if accurate or (seconds > budget and attempt > 0):
             break
     memory = np.nan
@@ -92,8 +90,9 @@ def main(folder: Path, workload: str, name: str, budget: float) -> None:
     warnings.simplefilter("ignore")
     race, best = WORKLOADS[workload], json.loads((folder / "best.json").read_text())
     try:
+        limit = None if best is None or race.slack is None else np.array(best) * (1 + race.slack)
         contender = race.ours if name == OURS else race.peers[name]
-        result = measure(contender, _load_task(folder), best and np.array(best), budget)
+        result = measure(contender, _load_task(folder), limit, budget)
     except (ImportError, FileNotFoundError):
         result = {"problem": "missing"}
     (folder / "result.json").write_text(json.dumps(result))

@@ -1,5 +1,6 @@
 """A problem to solve, and the objective by which all answers to it are judged."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -36,6 +37,23 @@ class Answer(NamedTuple):
     #: For contenders that time themselves, to leave out start-up and data transfer.
     seconds: float | None = None
     scale: float | None = None
+
+
+class Contender(NamedTuple):
+    solve: Callable[[Task, Any], Answer]
+    #: Tried in order until one is accurate enough.
+    tolerances: tuple[Any, ...] = (None,)
+
+
+class Workload(NamedTuple):
+    make: Callable[[Any], Task]
+    #: The fastest accurate peer's time over ours.
+    target: float
+    ours: Contender
+    peers: dict[str, Contender]
+    #: How far above the best objective an answer may be. None is for a fixed amount of work:
+    #: any peer counts, and ours must be no worse than they are.
+    slack: float | None = 1e-6
 
 
 def fitted(model: Any, alpha: float | None = None) -> Answer:

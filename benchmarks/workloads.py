@@ -2,25 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from benchmarks import contenders as peers
 from benchmarks.contenders import TOLERANCES, Contender, estimator
 from benchmarks.datasets import Maker, real, with_c, with_path
-from benchmarks.task import Task
+from benchmarks.task import Task, Workload
 
 SKLEARN, INTELEX = "sklearn.linear_model.", "sklearnex.linear_model."
 GLUM = "glum.GeneralizedLinearRegressor"
-
-
-class Workload(NamedTuple):
-    make: Callable[[Maker], Task]
-    #: The fastest accurate peer's time over ours.
-    target: float
-    ours: Contender
-    peers: dict[str, Contender]
 
 
 def _logistic(task: Task) -> dict[str, Any]:

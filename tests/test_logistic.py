@@ -83,6 +83,15 @@ def test_one_extreme_row_does_not_hide_the_rest(extreme, C):
     )
 
 
+def test_down_sampled_negatives_are_corrected():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((200_000, 1))
+    target = rng.random(len(X)) < special.expit(X[:, 0] - 4)
+    kept = target | (rng.random(len(X)) < 0.05)
+    model = g.LogisticRegression(keep_rate=0.05).fit(X[kept], target[kept])
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(target.mean(), rel=0.05)
+
+
 def test_duplicate_columns_share_a_coefficient():
     with pytest.warns(g.RankWarning, match="columns 0, 3"):
         model = g.LogisticRegression(C=np.inf).fit(np.c_[Z, Z[:, 0]], yb)

@@ -67,6 +67,7 @@ RULES = {
     "eps": number(0, 1, "(]"),
     "fit_intercept": FLAG,
     "handle_unknown": one_of("error", "ignore"),
+    "keep_rate": number(0, 1, "(]"),
     "l1_ratio": SHARE,
     "max_iter": count() | NONE,
     "n_jobs": Rule(lambda value: isinstance(value, Integral) and value != 0, "a non-zero integer")

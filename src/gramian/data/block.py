@@ -26,6 +26,8 @@ class Block(ABC):
     constant: float
     #: The mean number of values stored for a row.
     row_size: float
+    #: A source makes blocks of about this many rows at most, so that vectors stay in cache.
+    most_rows = 30_000
 
     @abstractmethod
     def entries(self) -> Any:

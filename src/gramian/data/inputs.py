@@ -9,6 +9,7 @@ from scipy import sparse
 from gramian.arrays import Array, Floats
 from gramian.data.block import Block
 from gramian.data.dense import Dense
+from gramian.data.device import Device, on_device, to_host
 from gramian.data.source import InMemory
 from gramian.data.sparse import Sparse
 
@@ -20,19 +21,27 @@ def as_block(X: Any) -> Block:
     """Wrap a matrix. Its values are not read here: NaN shows up in the first sum over them."""
     if isinstance(X, Block):
         return X
-    if type(X) is not np.ndarray or X.dtype.kind not in "fiub":
+    device = type(X) is not np.ndarray and on_device(X)
+    if not device and (type(X) is not np.ndarray or X.dtype.kind not in "fiub"):
         X = X if sparse.issparse(X) and X.dtype.kind != "c" else as_numbers("X", X)
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(
             f"X must be a matrix with at least one row and one column, but its shape is {X.shape}."
             + (" For a single column, pass X.reshape(-1, 1)." if X.ndim == 1 else "")
         )
+    if device:
+        return Device(X)
     return Dense(X) if isinstance(X, np.ndarray) else Sparse.from_scipy(X)
+
+
+def on_host(values: Any) -> Any:
+    return to_host(values) if on_device(values) else values
 
 
 def as_numbers(name: str, values: Any) -> Array:
     """A numeric array, copied only if it must be converted."""
     try:
+        values = on_host(values)
         if np.ma.is_masked(values):
             raise ValueError("some are masked")
         array = np.asarray(values)

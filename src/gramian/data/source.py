@@ -18,7 +18,6 @@ Statistic = TypeVar("Statistic")
 # share out evenly and to keep temporary arrays small.
 _BLOCK_TIME = 600_000
 _MERGE_TIME = 8
-_MOST_ROWS = 30_000
 
 
 class Rows(NamedTuple):
@@ -146,7 +145,7 @@ class InMemory(Source):
         gathering = 0 if self.index is None else 3 * self.X.row_size
         work = self.n_rows * ((cost or self.X.pass_cost) + gathering)
         count = min(int(work / max(_BLOCK_TIME, _MERGE_TIME * (size or self.width))), self.n_rows)
-        count = max(count, self.n_rows // _MOST_ROWS if size < 1000 else 0)
+        count = max(count, self.n_rows // self.X.most_rows if size < 1000 else 0)
         if count < 2:
             return function(self.whole)
         count -= count % 2

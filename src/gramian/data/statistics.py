@@ -46,16 +46,22 @@ def triangle(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
-def r_factor(data: Source, weigh: Callable[[Rows], Floats] | None = None) -> Floats:
+def r_factor(
+    data: Source, weigh: Callable[[Rows], Floats] | None = None, with_targets: bool = False
+) -> Floats:
     """R with R.T @ R the design's weighted Gram matrix, found without squaring its condition."""
-    width = data.width
-    upper = data.sum(partial(_r_factor, weigh), 50 + width**2 / 10, width**3 // 10).upper
+    function = partial(_r_factor, weigh, data.target_shift if with_targets else None)
+    upper = data.sum(function, 50 + data.width**2 / 10, data.width**3 // 10).upper
     require_finite(upper)
     return upper
 
 
-def _r_factor(weigh: Callable[[Rows], Floats] | None, rows: Rows) -> _Triangle:
+def _r_factor(
+    weigh: Callable[[Rows], Floats] | None, target_shift: Floats | None, rows: Rows
+) -> _Triangle:
     design = rows.X.to_array()
+    if target_shift is not None:
+        design = np.hstack([design, rows.shifted_targets(target_shift)])
     require_finite(design)
     design *= np.sqrt(rows.weights if weigh is None else weigh(rows))[:, None]
     return _Triangle(triangle(design))

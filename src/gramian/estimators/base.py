@@ -15,6 +15,7 @@ from gramian import errors, parameters
 from gramian.arrays import Array, Floats
 from gramian.data import inputs, statistics
 from gramian.data.block import Block
+from gramian.data.device import on_device
 from gramian.data.source import Source
 from gramian.estimators.frames import Encoding
 from gramian.losses import Loss, Squared
@@ -171,10 +172,11 @@ class LinearModel(BaseEstimator):
     def _read_design(self, X: Any, reset: bool) -> Block:
         state = self.__dict__
         plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
-        if plain and reset:
-            self.n_features_in_ = X.shape[1]
+        if reset and "n_features_in_" in state:
             for name in ("feature_names_in_", "coef_names_", "_encoding"):
                 state.pop(name, None)
+        if plain and reset:
+            self.n_features_in_ = X.shape[1]
         elif not plain or X.shape[1] != state.get("n_features_in_") or "feature_names_in_" in state:
             X = self._validate(X, reset)
         return inputs.as_block(X)
@@ -183,8 +185,10 @@ class LinearModel(BaseEstimator):
         if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
             raise ValueError("X has masked values. Drop such rows or impute the values.")
         block = None
+        if on_device(X):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return X
         if reset:
-            self.__dict__.pop("coef_names_", None)
             self._encoding, block = Encoding.learn(X)
         if self._encoding is None:
             return validate_data(

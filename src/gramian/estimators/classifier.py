@@ -44,7 +44,7 @@ class Classifier(ClassifierMixin, LinearModel):
         self, y: Any, weights: Array | None, n_rows: int
     ) -> tuple[Array, Array | None]:
         if type(y) is not np.ndarray or y.ndim != 1:
-            y = column_or_1d(y, warn=True)
+            y = column_or_1d(inputs.on_host(y), warn=True)
         self.classes_, codes = encode_labels(y)
         inputs.per_row("y", codes, n_rows)
         return codes, self._weigh_classes(codes, weights)

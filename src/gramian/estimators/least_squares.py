@@ -11,8 +11,9 @@ from sklearn.base import MultiOutputMixin
 from gramian import parameters
 from gramian.arrays import Array, Floats
 from gramian.data import inputs
-from gramian.data.block import Block
+from gramian.data.source import Source
 from gramian.estimators.base import Regressor
+from gramian.estimators.incremental import Incremental
 from gramian.estimators.options import Iterative, estimator
 from gramian.selection import paths
 from gramian.solvers import Settings, Solution
@@ -41,7 +42,7 @@ class PenalisedSquares(SquaredLoss):
 
 
 @estimator
-class LinearRegression(SquaredLoss, Iterative):
+class LinearRegression(Incremental, SquaredLoss, Iterative):
     """Least squares: minimises Σᵢ weightᵢ·(yᵢ - intercept - xᵢ·w)².
 
     If columns depend on each other, the result is the optimum of least ‖w‖, with a `RankWarning`.
@@ -65,13 +66,13 @@ class LinearRegression(SquaredLoss, Iterative):
         values = linalg.svdvals(self._root)
         return np.pad(values, (0, max(min(self._shape) - len(values), 0)))
 
-    def _solve(self, X: Block, *arguments: Any) -> Solution:
-        self._shape = (X.n_rows, X.width - 1)
-        return super()._solve(X, *arguments)
+    def _solve_on(self, data: Source) -> Solution:
+        self._shape = (data.n_rows, data.width - 1)
+        return self._minimise(data, 0.0, 0.0)
 
 
 @estimator
-class Ridge(PenalisedSquares, Iterative):
+class Ridge(Incremental, PenalisedSquares, Iterative):
     """Minimises Σᵢ weightᵢ·(yᵢ - intercept - xᵢ·w)² + alpha·‖w‖².
 
     `alpha` may have one value for each target.
@@ -85,17 +86,14 @@ class Ridge(PenalisedSquares, Iterative):
     copy_X: bool = True
     random_state: Any = None
 
-    def _solve(
-        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
-    ) -> Solution:
-        data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
+    def _solve_on(self, data: Source) -> Solution:
         alphas = np.ravel(self.alpha) / data.total_weight
         if len(alphas) == 1:
             return self._minimise(data, 0.0, alphas[0])
-        if y.shape[1:] != alphas.shape:
+        if data.target_shift.shape != alphas.shape:
             raise ValueError(
                 "Number of targets and number of penalties do not correspond: "
-                f"{len(alphas)} != {y[0].size}. Give one alpha, or one for each target."
+                f"{len(alphas)} != {data.target_shift.size}. Give one alpha, or one for each target."
             )
         return side_by_side(
             [self._minimise(one_target(data, k), 0.0, a) for k, a in enumerate(alphas)]

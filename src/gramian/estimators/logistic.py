@@ -22,6 +22,8 @@ class LogLoss(Classifier, Iterative):
 
     _: KW_ONLY
     class_weight: Any = None
+    #: The share of the first class's rows that down-sampling kept. The intercept corrects for it.
+    keep_rate: float = 1.0
     positive: bool = False
     dual: bool = False
     intercept_scaling: float = 1
@@ -35,6 +37,13 @@ class LogLoss(Classifier, Iterative):
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithm of `predict_proba`, finite even in the far tails."""
         return log_probabilities(self.decision_function(X, offset))
+
+    def _store(self, solution: Solution) -> None:
+        super()._store(solution)
+        if self.keep_rate != 1:
+            if len(self.classes_) > 2:
+                raise ValueError("keep_rate needs two classes. For more, use class_weight.")
+            self.intercept_ = self.intercept_ + np.log(self.keep_rate)
 
     def _loss(self) -> Loss:
         return _LOGISTIC if len(self.classes_) == 2 else Softmax(len(self.classes_))

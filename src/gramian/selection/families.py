@@ -24,7 +24,7 @@ def read_target(family: str | Loss, y: Any, n_rows: int, power: float = 1.5) -> 
     """Check y against a family, given by name or as a loss."""
     if not isinstance(family, Loss):
         parameters.check("family", family, parameters.one_of(*SMOOTH_FAMILIES))
-    y = np.asarray(y)
+    y = np.asarray(inputs.on_host(y))
     if y.shape[1:] == (1,):
         y = y[:, 0]
     if family == "multinomial" or (family == "binomial" and not _holds_proportions(y)):

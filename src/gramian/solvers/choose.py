@@ -106,6 +106,7 @@ def _reduce(
     ):
         return least_squares(problem, strengths, settings)
     if data.target_shift.ndim and problem.is_least_squares:
+        prepare_path(data, problem.loss, settings)
         return each_target(_reduce, problem, strengths, settings, start)
     if problem.is_least_squares and not (penalty.smooth or penalty.l1.any() or penalty.l2.any()):
         return _bounded_squares(problem, strengths, settings, start)

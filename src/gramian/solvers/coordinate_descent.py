@@ -9,7 +9,7 @@ import numpy as np
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.data.source import Source
-from gramian.losses import Loss
+from gramian.losses import Loss, Squared
 from gramian.penalty import Penalty, penalty_change, proximal
 from gramian.runtime.compiler import compiled_methods, kernel
 from gramian.runtime.threads import stop_if_abandoned
@@ -84,7 +84,7 @@ class ClassColumns(NamedTuple):
 class CoordinateDescent(RowCurvatures):
     def __init__(self, data: Source, loss: Loss, coef: Floats, limit: int | None = None) -> None:
         super().__init__(data, loss, coef)
-        self.limit = limit or 100_000
+        self.limit = limit or (100_000 if type(loss) is Squared else 5000)
         if "columns" not in data.known:
             data.known["columns"] = self.data.X.by_column()
         starts, rows, values = data.known["columns"]
@@ -121,7 +121,8 @@ class CoordinateDescent(RowCurvatures):
             gains = self._sweeps(count, moving, coef, base, penalty)
             gain, sweeps = gain + sum(gains), sweeps + count
             _gradient(self.columns, everything, base, gradient)
-            rough = not exact and gain > goal and gains[-1] <= gain * min(0.01, gain / point.loss)
+            forcing = min(0.01, max(gain / point.loss, 1e-5)) if point.loss > 0 else 0.0
+            rough = not exact and gain > goal and gains[-1] <= gain * forcing
             rough = rough or gains[0] == 0
         change = coef - point.coef
         if self.first and self.moments.total > 0:

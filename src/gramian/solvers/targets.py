@@ -15,7 +15,14 @@ _SEVERITY = {Status.CONVERGED: 0, Status.SEPARATED: 1, Status.STALLED: 2, Status
 def one_target(data: Source, target: int) -> Source:
     rows = data.in_memory()
     offset = None if rows.offset is None else rows.offset[:, target]
-    return InMemory(rows.X, rows.y[:, target], rows.weights, offset, reads=rows.reads)
+    single = InMemory(rows.X, rows.y[:, target], rows.weights, offset, reads=rows.reads)
+    if "gram" in rows.known:
+        kept = np.append(np.arange(rows.width), rows.width + target)
+        single.known["gram"], single.target_shift = (
+            rows.known["gram"][np.ix_(kept, kept)],
+            rows.target_shift[target],
+        )
+    return single
 
 
 def each_target(
