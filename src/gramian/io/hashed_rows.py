@@ -1,0 +1,72 @@
+"""Rows of hashed features: what every streaming reader gives the learner."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gramian.arrays import Array, Floats, Indices
+from gramian.io import faults
+
+
+@dataclass(frozen=True)
+class HashedRows:
+    """CSR rows whose columns are 32-bit hashes."""
+
+    indptr: Indices
+    # One for each entry. Its group is its namespace or column; its origin leads to its name.
+    hashes: Array
+    values: Array
+    groups: Array
+    origins: Array
+    # One for each row. Its number is its line in a file or its row in a table.
+    y: Floats
+    weights: Floats
+    offset: Floats
+    numbers: Indices
+    faults: Array
+    #: Where the row with a number is, in words.
+    locate: Callable[[int], str]
+    #: The text at fault in the row with a number, given the fault.
+    culprit: Callable[[int, int], str]
+    #: The name of the entry with an origin in the row with a number.
+    name: Callable[[int, int], str]
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def labelled(self, binary: bool) -> "HashedRows":
+        """These rows with unusable labels marked as faults, and binary labels as 0 and 1."""
+        y, found = self.y, self.faults
+        unusable = (abs(y) != 1) & (y != 0) if binary else ~(abs(y) <= faults.LARGEST_VALUE)
+        if unusable.any():
+            fault = np.where(
+                np.isnan(y), faults.NO_LABEL, faults.NOT_BINARY if binary else faults.LABEL
+            )
+            found = np.where(unusable & (found == faults.NONE), fault, found)
+        return replace(self, y=np.maximum(y, 0) if binary else y, faults=found)
+
+    def require_sound(self, remedy: str) -> None:
+        """Raise ValueError at the first row with a fault."""
+        if self.faults.any():
+            row = np.flatnonzero(self.faults)[0]
+            number, fault = int(self.numbers[row]), int(self.faults[row])
+            problem = faults.MESSAGES[fault].format(self.culprit(number, fault))
+            raise ValueError(f"{self.locate(number)}: {problem}. {remedy}")
+
+    def sound(self) -> "HashedRows":
+        """The rows without a fault."""
+        if not self.faults.any():
+            return self
+        kept, lengths = self.faults == faults.NONE, np.diff(self.indptr)
+        entries = np.repeat(kept, lengths)
+        return replace(
+            self,
+            indptr=np.append(0, lengths[kept].cumsum()),
+            **{key: getattr(self, key)[entries] for key in _BY_ENTRY},
+            **{key: getattr(self, key)[kept] for key in _BY_ROW},
+        )
+
+
+_BY_ENTRY = ("hashes", "values", "groups", "origins")
+_BY_ROW = ("y", "weights", "offset", "numbers", "faults")

@@ -1,0 +1,111 @@
+"""Text files and standard input as large chunks of whole lines."""
+
+import codecs
+import gzip
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from io import BufferedReader
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian.arrays import Array
+from gramian.io.scanning import NEWLINE, PADDING
+
+STANDARD_INPUT = "-"
+CHUNK_BYTES = 2**21
+MAX_LINE_BYTES = 2**24
+_SPARE = 2**12
+
+
+class Chunk(NamedTuple):
+    """Whole lines of `source`, the first of which has the number `line`."""
+
+    source: str
+    line: int
+    lines: int
+    text: Array
+    #: Bytes of the file, as stored, that were read for this chunk.
+    progress: int
+
+    @property
+    def size(self) -> int:
+        return len(self.text) - PADDING
+
+    def locate(self, line: int) -> str:
+        return f"{self.source}, line {line}"
+
+    def word(self, at: int) -> str:
+        """The text from `at` to the next blank, for a name or a message."""
+        words = self.text[at : min(at + 200, self.size)].tobytes().split(maxsplit=1)
+        return words[0].decode(errors="backslashreplace") if words else ""
+
+
+def describe(path: str) -> str:
+    return "standard input" if path == STANDARD_INPUT else path
+
+
+@contextmanager
+def open_bytes(path: str) -> Iterator[tuple[Any, Any]]:
+    """The content of a file, gzipped or not, and the file as stored."""
+    with ExitStack() as stack:
+        stored: Any = (
+            sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(open(path, "rb"))
+        )
+        if not hasattr(stored, "peek"):
+            stored = BufferedReader(stored)
+            stack.callback(stored.detach)
+        zipped = stored.peek(2)[:2] == b"\x1f\x8b"
+        try:
+            yield stack.enter_context(gzip.GzipFile(fileobj=stored)) if zipped else stored, stored
+        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+            raise ValueError(f"{describe(path)} is a damaged gzip file: {error}") from None
+
+
+def read_chunks(path: str | os.PathLike[str]) -> Iterator[Chunk]:
+    """The file in chunks whose boundaries depend only on its content."""
+    source, line, done = describe(os.fspath(path)), 1, 0
+    with open_bytes(os.fspath(path)) as (file, stored):
+        while (text := _read_lines(file)) is not None:
+            if line == 1:
+                text = _without_mark(text, source)
+            ends = text[:-PADDING] == NEWLINE
+            lines = int(np.count_nonzero(ends))
+            # Only the last line can be longer than a chunk.
+            if len(ends) > MAX_LINE_BYTES and _last_length(ends) > MAX_LINE_BYTES:
+                raise ValueError(
+                    f"{source}, line {line + lines - 1}: longer than the limit of "
+                    f"{MAX_LINE_BYTES:,} bytes. Check that lines end in a line feed."
+                )
+            before, done = done, stored.tell() if stored.seekable() else 0
+            yield Chunk(source, line, lines, text, done - before)
+            line += lines
+
+
+def _read_lines(file: Any) -> Array | None:
+    text = np.empty(CHUNK_BYTES + _SPARE, np.uint8)
+    size = file.readinto(text.data[:CHUNK_BYTES])
+    if size == 0:
+        return None
+    rest = b""
+    if text[size - 1] != NEWLINE:
+        rest = file.readline(MAX_LINE_BYTES + 1).removesuffix(b"\n") + b"\n"
+    ending = np.frombuffer(rest + b"\n" * PADDING, np.uint8)
+    if len(ending) > _SPARE:
+        return np.concatenate([text[:size], ending])
+    text[size : size + len(ending)] = ending
+    return text[: size + len(ending)]
+
+
+def _without_mark(text: Array, source: str) -> Array:
+    start = text[:3].tobytes()
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise ValueError(f"{source} is UTF-16 text. Save it as UTF-8.")
+    return text[3:] if start == codecs.BOM_UTF8 else text
+
+
+def _last_length(ends: Array) -> int:
+    return int(np.diff(np.flatnonzero(ends), prepend=-1)[-1]) - 1

@@ -1,0 +1,165 @@
+"""svmlight text: `label [qid:n] index:value ... [# comment]`. Column k is index k as written."""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian.arrays import Array, Floats, Indices
+from gramian.io import faults
+from gramian.io.hashed_rows import HashedRows
+from gramian.io.lines import Chunk, describe, read_chunks
+from gramian.io.scanning import (
+    COLON,
+    HASH,
+    NEWLINE,
+    SPACE,
+    ZERO,
+    byte,
+    is_blank,
+    is_digit,
+    line_end,
+    name_end,
+    read_number,
+    skip_blanks,
+    word,
+)
+from gramian.runtime.compiler import exact_kernel, inlined
+
+_MOST_COLUMNS = 2**31 - 1
+_QID = int.from_bytes(b"qid:", "little")
+
+
+class _SvmlightEntries(NamedTuple):
+    indices: Array
+    values: Array
+    largest: float
+
+
+def read_svmlight(
+    path: str | os.PathLike[str], n_features: int | None = None
+) -> tuple[Any, Floats]:
+    """A file, gzipped or not, as a float64 `scipy.sparse.csr_array` and its labels.
+
+    Column k holds index k, so column 0 is empty in a file that counts from 1. Pass the training
+    matrix's width as `n_features` to read a test file to the same width.
+    """
+    from scipy import sparse
+
+    parts = [parse_svmlight(chunk, np.float64).labelled(False) for chunk in read_chunks(path)]
+    if not any(parts):
+        raise ValueError(f"{describe(os.fspath(path))} has no rows.")
+    if n_features is None:
+        n_features = 1 + max(int(rows.hashes.max(initial=0)) for rows in parts)
+    X = sparse.vstack([_matrix(rows, n_features) for rows in parts], "csr")
+    return X, np.concatenate([rows.y for rows in parts])
+
+
+def _matrix(rows: HashedRows, width: int) -> Any:
+    from scipy import sparse
+
+    rows.require_sound("Correct that line.")
+    if (beyond := np.flatnonzero(rows.hashes >= width)).size:
+        line = rows.numbers[np.searchsorted(rows.indptr, beyond[0], "right") - 1]
+        raise ValueError(
+            f"{rows.locate(line)}: index {rows.hashes[beyond[0]]} does not fit in "
+            f"n_features={width} columns. Raise n_features."
+        )
+    arrays = (rows.values, rows.hashes.view(np.int32), rows.indptr.astype(np.int32))
+    X = sparse.csr_array(arrays, shape=(len(rows), width))
+    X.sum_duplicates()
+    if (shrunk := np.flatnonzero(X.indptr != rows.indptr)).size:
+        line = rows.numbers[shrunk[0] - 1]
+        raise ValueError(f"{rows.locate(line)}: an index appears twice. Keep one value for it.")
+    return X
+
+
+def parse_svmlight(chunk: Chunk, dtype: Any = np.float32) -> HashedRows:
+    """A row for each line with more than a comment. An index is its own hash."""
+    room = chunk.size // 4
+    entries = _SvmlightEntries(
+        np.empty(room, np.uint32), np.empty(room, dtype), float(np.finfo(dtype).max)
+    )
+    indptr, y, lines, found, spots = _parse(chunk.text, chunk.lines, entries)
+    indices = entries.indices[: indptr[-1]]
+    return HashedRows(
+        indptr,
+        indices,
+        entries.values[: len(indices)],
+        np.broadcast_to(np.uint32(SPACE), len(indices)),
+        indices,
+        y,
+        np.ones(len(y)),
+        np.zeros(len(y)),
+        chunk.line + lines,
+        found,
+        chunk.locate,
+        lambda line, _: chunk.word(spots[line - chunk.line]),
+        lambda _, index: str(index),
+    )
+
+
+@exact_kernel
+def _parse(
+    text: Array, lines: int, entries: _SvmlightEntries
+) -> tuple[Indices, Floats, Indices, Array, Indices]:
+    indptr, y = np.zeros(lines + 1, np.int64), np.empty(lines)
+    numbers, found = np.empty(lines, np.int64), np.empty(lines, np.int64)
+    spots = np.empty(lines, np.int64)
+    at, row = 0, 0
+    for line in range(lines):
+        at = spots[line] = skip_blanks(text, at)
+        if not _ends_line(byte(text, at)):
+            count = indptr[row]
+            fault, at, y[row] = _read_label(text, at)
+            if fault == faults.NONE:
+                fault, at, count = _read_pairs(text, at, entries, count)
+            if fault != faults.NONE:
+                spots[line] = at
+            numbers[row], found[row], indptr[row + 1] = line, fault, count
+            row += 1
+        at = line_end(text, at) + 1
+    return indptr[: row + 1], y[:row], numbers[:row], found[:row], spots
+
+
+@inlined
+def _ends_line(character: int) -> bool:
+    return (character == NEWLINE) | (character == HASH)
+
+
+@inlined
+def _ends_token(character: int) -> bool:
+    return is_blank(character) | _ends_line(character)
+
+
+@inlined
+def _read_label(text: Array, at: int) -> tuple[int, int, float]:
+    """A fault, the place reached, and the label, which is NaN if the line starts with a pair."""
+    label, stop = read_number(text, at)
+    if byte(text, stop) == COLON:
+        return faults.NONE, at, np.nan
+    if not (_ends_token(byte(text, stop)) and abs(label) < np.inf):
+        return faults.LABEL, at, np.nan
+    at = skip_blanks(text, stop)
+    return faults.NONE, name_end(text, at + 4) if word(text, at) == _QID else at, label
+
+
+@inlined
+def _read_pairs(
+    text: Array, stop: int, entries: _SvmlightEntries, count: int
+) -> tuple[int, int, int]:
+    while True:
+        at = stop = skip_blanks(text, stop)
+        if _ends_line(byte(text, at)):
+            return faults.NONE, at, count
+        index = 0
+        while is_digit(byte(text, stop)):
+            index = min(10 * index + byte(text, stop) - ZERO, _MOST_COLUMNS)
+            stop += 1
+        if stop == at or byte(text, stop) != COLON or index == _MOST_COLUMNS:
+            return faults.PAIR, at, count
+        value, stop = read_number(text, stop + 1)
+        if not (_ends_token(byte(text, stop)) and abs(value) <= entries.largest):
+            return faults.VALUE, at, count
+        entries.indices[np.uint64(count)], entries.values[np.uint64(count)] = index, value
+        count += 1
