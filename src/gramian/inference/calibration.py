@@ -67,7 +67,7 @@ def reliability(
     if strategy == "quantile":
         edges[1:-1] = np.quantile(predicted, edges[1:-1], weights=weights, method="inverted_cdf")
     places = np.searchsorted(edges[1:-1], predicted)
-    totals = np.bincount(places, weights, bins)
+    totals = np.bincount(places, weights, bins).astype(np.float64)
     used = np.flatnonzero(totals)
     means = [
         np.bincount(places, weights * values, bins)[used] / totals[used]

@@ -19,6 +19,7 @@ from gramian.runtime.instructions import prefetch
 
 _ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-30)
 _LANES = 8
+_COUNTERS = 64
 _SLOT_BYTES = 8
 _GOLDEN_RATIO = 2654435769  # Times 2**-32. Its multiples spread evenly over the unit interval.
 
@@ -97,7 +98,9 @@ class FTRL:
         )
         self.rows += count
         if not finite:
-            raise NonFiniteError("FTRL's float32 state overflowed. Scale the largest values down.")
+            raise NonFiniteError(
+                "FTRL's float32 state overflowed. Scale values down to below 1e15."
+            )
         return eta, slopes
 
     def weights(self, slots: Any = slice(None)) -> Array:
@@ -150,8 +153,8 @@ def _weight(rule: _FTRLRule, z: Any, root: Any) -> Any:
 @inlined
 def _make_room(rule: _FTRLRule, root: Any, x: Any) -> Any:
     """√n raised to suit a value far larger than those before it, which shrinks the weight too."""
-    least = x * x - _ONE if rule.normalize else _ZERO
-    return math.copysign(max(abs(root), least), root)
+    raised = max(abs(root), x * x - _ONE if rule.normalize else _ZERO)
+    return raised if root > 0 else -raised
 
 
 @inlined
@@ -180,11 +183,11 @@ def _advance(
 
 @inlined
 def _begin_step(
-    rule: _FTRLRule, constant: Floats, row: int, length: int, weight: float, slope: float
+    rule: _FTRLRule, constant: Floats, row: int, count: int, weight: float, slope: float
 ) -> _FTRLStep:
     """Move the intercept, and work out what the row's entries need."""
     size = weight if rule.by_count else abs(slope)
-    least_root = rule.rate * weight * (length + 1) if rule.by_count else 0.0
+    least_root = rule.rate * weight * (count + 1) if rule.by_count else 0.0
     if rule.fit_intercept and size > 0:
         first = constant[1] == 0
         constant[1] = max(math.sqrt(constant[1] ** 2 + size**2), least_root)
@@ -218,6 +221,7 @@ def _learn(
     x, w = np.zeros(room, np.float32), np.zeros(room, np.float32)
     z, root = np.zeros(room, np.float32), np.zeros(room, np.float32)
     new_z, new_root = np.zeros(room, np.float32), np.zeros(room, np.float32)
+    repeats = np.zeros(_COUNTERS, np.float32)
     finite = True
     for i in range(len(y)):
         start, length = np.uint64(indptr[i]), np.uint64(indptr[i + 1] - indptr[i])
@@ -231,28 +235,37 @@ def _learn(
             slot = indices[start + j]
             x[j], z[j], root[j] = values[start + j], slots[slot, 0], slots[slot, 1]
 
-        total = _ZERO
+        total, count = _ZERO, _ZERO
         for k in range(padded):
             w[k] = _weight(rule, z[k], _make_room(rule, root[k], x[k]))
             total += w[k] * x[k]
+            count += _ONE if x[k] != 0 else _ZERO
         eta[i] += constant[0] + total
         slopes[i] = weights[i] * loss.pointwise(y[i], eta[i])[1]
         finite &= math.isfinite(eta[i])
         if weights[i] == 0:
             continue
 
-        step = _begin_step(rule, constant, rows_before + i, int(length), weights[i], slopes[i])
+        step = _begin_step(rule, constant, rows_before + i, int(count), weights[i], slopes[i])
         plain = n_plain[i]
         for k in range(padded):
             roomy = _make_room(rule, root[k], x[k])
             new_z[k], new_root[k] = _advance(rule, step, z[k], roomy, w[k], x[k], k >= plain)
             finite &= abs(new_z[k]) + abs(new_root[k]) < np.float32(np.inf)
+        if rule.by_count:
+            repeats[:] = 1
         for j in range(length):
             slot = indices[start + j]
             if slots[slot, 0] != z[j] or slots[slot, 1] != root[j]:  # A repeat within this row.
+                # Repeats move the prediction that many times as far. Counting too many is safe.
+                counter = slot % np.uint64(_COUNTERS)
+                repeats[counter] += 1
+                again = _FTRLStep(
+                    step.slope, step.size, step.least_root * repeats[counter], step.dither
+                )
                 now, roomy = slots[slot, 0], _make_room(rule, slots[slot, 1], x[j])
                 new_z[j], new_root[j] = _advance(
-                    rule, step, now, roomy, _weight(rule, now, roomy), x[j], int(j) >= plain
+                    rule, again, now, roomy, _weight(rule, now, roomy), x[j], int(j) >= plain
                 )
             slots[slot, 0], slots[slot, 1] = new_z[j], new_root[j]
     return finite

@@ -1,0 +1,153 @@
+"""PlattScaling and TemperatureScaling: from any model's scores to calibrated probabilities."""
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gramian.arrays import Array, Floats
+from gramian.data import inputs
+from gramian.data.block import Block
+from gramian.errors import caller_depth
+from gramian.estimators.base import SeparationWarning
+from gramian.estimators.classifier import Classifier, log_probabilities, probabilities
+from gramian.inference.calibration import class_columns
+from gramian.losses import Logistic, Loss, Softmax
+
+_PRECISION = 1e-10
+
+
+class PlattScaling(Classifier):
+    """The second class has probability expit(coef_ · score + intercept_) (Platt, 1999).
+
+    Minimises the log loss against Platt's targets, which add one row of each class to each class's
+    count, so that scores which separate the classes still have a finite fit.
+    `X` holds one score for each row, from a model that was not trained on these rows.
+    """
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+        """A column of probabilities for each of `classes_`."""
+        return probabilities(self.decision_function(X, offset))
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The logarithm of `predict_proba`, finite even in the far tails."""
+        return log_probabilities(self.decision_function(X, offset))
+
+    def _loss(self) -> Loss:
+        return Logistic()
+
+    def _read_design(self, X: Any, reset: bool) -> Block:
+        scores = _read_scores(X)
+        if scores.shape[1] > 2:
+            raise ValueError(
+                f"PlattScaling takes one score for each row, not {scores.shape[1]}. "
+                "For several classes, use TemperatureScaling."
+            )
+        return super()._read_design(np.diff(scores, axis=1), reset)
+
+    def _read_target(
+        self, y: Any, weights: Array | None, n_rows: int
+    ) -> tuple[Array, Array | None]:
+        codes, weights = super()._read_target(y, weights, n_rows)
+        if len(self.classes_) > 2:
+            raise ValueError("PlattScaling needs two classes. For more, use TemperatureScaling.")
+        # Weights count as repeated rows, but fractions, such as those that sum to 1, as whole ones.
+        counts = np.bincount(codes, None if weights is None else np.maximum(weights, weights > 0))
+        return np.where(codes, (counts[1] + 1) / (counts[1] + 2), 1 / (counts[0] + 2)), weights
+
+
+class TemperatureScaling(ClassifierMixin, BaseEstimator):
+    """Probabilities are softmax(scores / temperature_), which keeps the order of the classes.
+
+    The temperature minimises the log loss (Guo et al., 2017). It is infinite where the scores do
+    no better than equal probabilities.
+    """
+
+    classes_: Array
+    temperature_: float
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
+        """`X` holds logits or log-probabilities: a column for each class, or one for the second.
+
+        `classes` names the columns, where `y` does not show them all.
+        """
+        scores = _read_scores(X)
+        classes, columns = class_columns(y, len(scores), scores.shape[1], classes)
+        weights = inputs.as_weights(sample_weight, len(scores))
+        weights = np.ones(len(scores)) if weights is None else weights
+        margins = scores - np.take_along_axis(scores, columns[:, None].astype(np.intp), axis=1)
+        kept = weights > 0
+        self.temperature_ = _temperature(margins[kept], columns[kept], weights[kept])
+        self.classes_ = classes
+        return self
+
+    def decision_function(self, X: Any) -> Floats:
+        """The scaled scores: a column for each class, or for two classes that of the second."""
+        scores = self._read_new(X) / self.temperature_
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> Array:
+        best = self._read_new(X).argmax(axis=1)
+        return self.classes_.take(best)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """A column of probabilities for each of `classes_`."""
+        return probabilities(self.decision_function(X))
+
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`, finite even in the far tails."""
+        return log_probabilities(self.decision_function(X))
+
+    def _read_new(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        scores = _read_scores(X)
+        if scores.shape[1] != len(self.classes_):
+            raise ValueError(
+                f"X has scores for {scores.shape[1]} classes, but the fit had "
+                f"{len(self.classes_)}. Give a column for each class."
+            )
+        return scores
+
+
+def _read_scores(X: Any) -> Floats:
+    """A column for each class. A lone score is the second class's, against zero."""
+    scores = np.atleast_1d(inputs.as_numbers("X", X))
+    scores = inputs.per_row("X", scores, len(scores), None).reshape(len(scores), -1)
+    if scores.shape[1] == 1:
+        return np.column_stack([np.zeros(len(scores)), scores])
+    return scores.astype(np.float64, copy=False)
+
+
+def _temperature(margins: Floats, columns: Array, weights: Floats) -> float:
+    """Newton's method on 1 / temperature, in which the loss is convex, within a bracket.
+
+    `margins` are each class's score less that of the row's own class.
+    """
+    if weights @ margins.sum(axis=1) >= 0:
+        return math.inf
+    if margins.max() <= 0:
+        warnings.warn(
+            "The scores rank every row's class first, so the best temperature is zero. It was "
+            "left at 1. Calibrate on more rows, which the model was not trained on.",
+            SeparationWarning,
+            stacklevel=caller_depth(),
+        )
+        return 1.0
+    loss, y, unit = Softmax(margins.shape[1]), columns.astype(np.float64), float(margins.max())
+    margins = margins / unit
+    low, inverse, high, last_move = 0.0, 1.0, math.inf, math.inf
+    while high - low > _PRECISION * low:
+        _, slopes, curvatures = loss.evaluate(y, inverse * margins, weights)
+        slope = float(np.vdot(slopes, margins))
+        curvature = float(np.vdot(loss.curve(curvatures, margins), margins))
+        low, high = (inverse, high) if slope < 0 else (low, inverse)
+        move = -slope / curvature if curvature > 0 else math.inf
+        if abs(move) <= _PRECISION * inverse:
+            break
+        if not (low < inverse + move < high and abs(move) < last_move / 2):
+            move = min(max(math.sqrt(low * high) if low else 0, inverse / 8), inverse * 8) - inverse
+        inverse, last_move = inverse + move, abs(move)
+    return unit / inverse if inverse else math.inf
