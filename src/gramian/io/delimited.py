@@ -16,7 +16,7 @@ from typing import Any
 import polars as pl
 
 from gramian.io.header import HEAD_ROWS, find_header, totals_error, totals_label
-from gramian.io.parts import MISSING, SAMPLE_ROWS, Piece, tidy
+from gramian.io.parts import MISSING, SAMPLE_ROWS, FileOptions, Piece, tidy
 from gramian.io.records import record_blocks
 
 BLOCK_BYTES = 16 << 20
@@ -26,15 +26,16 @@ _HEAD_BYTES = 128 << 10  # Also the longest cell that the `csv` module takes.
 class DelimitedFile:
     declares_types = False
 
-    def __init__(self, path: Path, name: str, hints: Collection[str], encoding: str) -> None:
-        self.path, self.name, self.encoding = path, name, encoding
+    def __init__(self, path: Path, name: str, options: FileOptions) -> None:
+        self.path, self.name, self.encoding = path, name, options.encoding
+        self._keep_empty = options.keep_empty
         with (
             self._reading(),
             closing(record_blocks(self.path, self.encoding, _HEAD_BYTES)) as blocks,
         ):
             lines = next(blocks, b"").decode().replace("\r\n", "\n").split("\n")[:HEAD_ROWS]
         heads = {mark: [_split(line, mark) for line in lines] for mark in ",;\t|"}
-        found = {mark: find_header(rows, hints) for mark, rows in heads.items()}
+        found = {mark: find_header(rows, options.hints) for mark, rows in heads.items()}
         separator = max(found, key=lambda mark: found[mark][0])
         if not any(line.strip() for line in lines):
             raise ValueError(f"{name} is empty. It needs a header and some rows.")
@@ -72,8 +73,11 @@ class DelimitedFile:
         line, has_text = self._skip + 1, len(floats) < len(columns)
         with self._reading():
             for index, block in enumerate(record_blocks(self.path, self.encoding, size)):
+                is_last = len(block) < size
                 if index == 0:
                     block = b"".join(block.split(b"\n", self._skip)[self._skip :])
+                if is_last:
+                    block = self._without_blank_end(block)
                 if (rows := self._parse(block, schema)) is not None:
                     numbers: Any = range(line, line + rows.height)
                     count = rows.height
@@ -81,10 +85,15 @@ class DelimitedFile:
                 else:
                     rows, numbers = self._parse_slowly(block, line)
                     count, plain = block.count(b"\n"), False
-                if len(block) < size:
+                if is_last:
                     self._refuse_totals(block, numbers)
                 yield self._piece(rows, columns, numbers, plain)
                 line += count
+
+    def _without_blank_end(self, block: bytes) -> bytes:
+        """Lines of bare separators below the data are a spreadsheet's padding."""
+        end = block.find(b"\n", len(block.rstrip(f"\r\n {self._separator}".encode())))
+        return block if end < 0 else block[: end + 1]
 
     def _piece(
         self, rows: pl.DataFrame, columns: dict[str, int], numbers: Any, plain: bool = True
@@ -130,13 +139,12 @@ class DelimitedFile:
     def _parse_slowly(self, block: bytes, line: int) -> tuple[pl.DataFrame, list[int]]:
         """The rows as text, and the line on which each starts."""
         named, text = len(self.header), block.decode()
-        reader = _reader(text.rstrip("\r\n"), self._separator, strict=True)
+        reader = _reader(text, self._separator, strict=True)
         rows, numbers, start = [], [], line
         try:
             for row in reader:
-                # In a file of one column, an empty line is the only way to leave a value out.
-                if "".join(row).strip() or self._width == 1:
-                    row = row or [""]
+                row = row or [""]
+                if "".join(row).strip() or (self._keep_empty and len(row) == self._width):
                     if len(row) not in (named, self._width) or any(row[named:]):
                         raise self._ragged(row, start)
                     rows.append(row[:named])

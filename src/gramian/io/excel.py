@@ -7,16 +7,16 @@ from typing import Any
 import polars as pl
 
 from gramian.io.header import HEAD_ROWS, find_header, totals_error, totals_label
-from gramian.io.parts import Piece, tidy
+from gramian.io.parts import FileOptions, Piece, tidy
 
 
 class Workbook:
-    """The first sheet whose header has the most of `hints`."""
+    """The first sheet whose header has the most of the hints."""
 
     declares_types = False
     separator: str | None = None
 
-    def __init__(self, path: Path, name: str, hints: Collection[str]) -> None:
+    def __init__(self, path: Path, name: str, options: FileOptions) -> None:
         try:
             import fastexcel
         except ImportError:
@@ -25,7 +25,7 @@ class Workbook:
         try:
             book = fastexcel.read_excel(path.read_bytes())
             heads = [_text(_load(book, sheet, "string", HEAD_ROWS)) for sheet in book.sheet_names]
-            found = [find_header(head, hints) for head in heads]
+            found = [find_header(head, options.hints) for head in heads]
             best = max(range(len(found)), key=lambda sheet: found[sheet][0][:1])
             cells, numbers = (_load(book, best, dtype) for dtype in ("string", "float"))
         except fastexcel.FastExcelError as error:
@@ -37,6 +37,8 @@ class Workbook:
         self.header = [cell.strip() for cell in heads[best][start]]
         cells = pl.DataFrame(map(_with_all_digits, cells, numbers))[start + 1 :]
         filled = cells.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
+        if options.keep_empty:
+            filled = filled.fill_null(False).cum_max(reverse=True)
         self._cells = cells.filter(filled)
         self._numbers = (filled.arg_true() + start + 2).to_list()
         for last in _text(self._cells.tail(1)):

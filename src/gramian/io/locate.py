@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import weakref
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,7 +16,7 @@ import polars as pl
 
 from gramian.io.delimited import DelimitedFile
 from gramian.io.excel import Workbook
-from gramian.io.parts import Part
+from gramian.io.parts import FileOptions, Part
 from gramian.io.typed import ParquetFile
 
 
@@ -45,22 +45,22 @@ def expand(data: Any) -> list[str]:
     return paths
 
 
-def open_file(name: str, hints: Collection[str], encoding: str) -> Part:
+def open_file(name: str, options: FileOptions) -> Part:
     if name == "-":
-        return _open_copy(sys.stdin.buffer, "standard input", hints, encoding)
+        return _open_copy(sys.stdin.buffer, "standard input", options)
     if not os.path.isfile(name):
         with naming(name), open(name, "rb") as pipe:
-            return _open_copy(pipe, name, hints, encoding)
-    return _open(Path(name).resolve(), name, hints, encoding)
+            return _open_copy(pipe, name, options)
+    return _open(Path(name).resolve(), name, options)
 
 
-def _open_copy(pipe: BinaryIO, name: str, hints: Collection[str], encoding: str) -> Part:
+def _open_copy(pipe: BinaryIO, name: str, options: FileOptions) -> Part:
     """A pipe can be read only once, so it goes to a file that lasts as long as the part."""
     descriptor, path = tempfile.mkstemp(prefix="gramian-")
     try:
         with open(descriptor, "wb") as copy:
             shutil.copyfileobj(pipe, copy)
-        part = _open(Path(path), name, hints, encoding)
+        part = _open(Path(path), name, options)
     except BaseException:
         os.unlink(path)
         raise
@@ -68,7 +68,7 @@ def _open_copy(pipe: BinaryIO, name: str, hints: Collection[str], encoding: str)
     return part
 
 
-def _open(path: Path, name: str, hints: Collection[str], encoding: str) -> Part:
+def _open(path: Path, name: str, options: FileOptions) -> Part:
     with naming(name):
         with path.open("rb") as file:
             signature = file.read(4)
@@ -76,8 +76,8 @@ def _open(path: Path, name: str, hints: Collection[str], encoding: str) -> Part:
         if (signature == b"PAR1" and not is_csv) or path.suffix.lower() == ".parquet":
             return ParquetFile(path, name)
         if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            return Workbook(path, name, hints)
-        return DelimitedFile(path, name, hints, encoding)
+            return Workbook(path, name, options)
+        return DelimitedFile(path, name, options)
 
 
 @contextmanager

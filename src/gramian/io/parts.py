@@ -11,6 +11,12 @@ SAMPLE_ROWS = 1000
 MISSING = ["", "NA", "NaN", "#N/A"]
 
 
+class FileOptions(NamedTuple):
+    hints: Collection[str]
+    encoding: str
+    keep_empty: bool
+
+
 class Piece(NamedTuple):
     """Some rows, and where each came from."""
 

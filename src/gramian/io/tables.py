@@ -9,7 +9,7 @@ from gramian.io import cells
 from gramian.io.cells import Spelling
 from gramian.io.locate import expand, is_paths, naming, open_file
 from gramian.io.names import Names
-from gramian.io.parts import Part, Piece
+from gramian.io.parts import FileOptions, Part, Piece
 from gramian.io.typed import Frame
 
 BATCH_ROWS = 1 << 17
@@ -20,12 +20,18 @@ class _LateChange(ValueError):
 
 
 def open_table(
-    data: Any, hints: Iterable[str] = (), *, encoding: str = "utf-8", text: Iterable[str] = ()
+    data: Any,
+    hints: Iterable[str] = (),
+    *,
+    encoding: str = "utf-8",
+    text: Iterable[str] = (),
+    keep_empty: bool = False,
 ) -> "Table":
     """Open a frame, a dict of columns, a path, a list of paths, a glob, or "-".
 
     `hints` are columns that must exist. They locate the header under a title, and
     `Table.columns` takes their letter case. `text` names columns whose text stays text.
+    `keep_empty` keeps a row of empty cells between other rows, so that predictions line up.
     """
     hints = list(hints)
     if isinstance(data, Table):
@@ -33,7 +39,8 @@ def open_table(
     if not is_paths(data):
         return Table([Frame(data)], hints, text, [])
     paths = expand(data)
-    return Table([open_file(path, hints, encoding) for path in paths], hints, text, paths)
+    options = FileOptions(hints, encoding, keep_empty)
+    return Table([open_file(path, options) for path in paths], hints, text, paths)
 
 
 class Table:
@@ -189,7 +196,7 @@ class Table:
 
 
 def _kind(dtype: pl.DataType, name: str) -> str:
-    if dtype.is_numeric() or dtype == pl.Boolean:
+    if dtype.is_numeric() or dtype in (pl.Boolean, pl.Duration):
         return "numbers"
     if dtype in (pl.Date, pl.Datetime):
         return "dates"

@@ -129,7 +129,7 @@ def _from_pandas(column: Any) -> pl.Series:
         return values.set(pl.Series(np.asarray(column.isna())), None)
     if hasattr(array, "to_timestamp"):
         return _from_pandas(array.to_timestamp())
-    return _from_objects(np.where(column.isna(), None, np.asarray(column, object)).tolist())
+    return _from_objects(column.to_numpy(object, na_value=None).tolist())
 
 
 def _from_objects(values: list[Any]) -> pl.Series:
