@@ -1,9 +1,65 @@
 """One self-contained web page about a fit."""
 
+import base64
+import io
 import os
+import warnings
+from typing import NamedTuple
 
+import matplotlib.style
+
+from gramian import __version__
+from gramian.io.atomic import atomic_write
+from gramian.report.concerns import concerns, is_settled
+from gramian.report.markup import render
+from gramian.report.plots import Plot, available
 from gramian.report.results import Results
+
+_INK = "#1c2530"
+_STYLE = {
+    # Text stays text, so that the browser finds a font for any alphabet.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "gramian",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "text.color": _INK,
+    "axes.labelcolor": "#4a5563",
+    "xtick.labelcolor": "#4a5563",
+    "ytick.labelcolor": "#4a5563",
+}
+
+
+class Picture(NamedTuple):
+    title: str
+    caption: str
+    source: str
 
 
 def write_report(results: Results, path: str | os.PathLike[str], title: str | None = None) -> None:
-    raise NotImplementedError
+    """Write the page whole, or leave `path` as it was."""
+    with atomic_write(path) as file:
+        file.write(page(results, title).encode())
+
+
+def page(results: Results, title: str | None = None) -> str:
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        pictures = {kind: _picture(kind, plot) for kind, plot in available(results).items()}
+    return render(
+        "page.html",
+        title=title,
+        summary=results.summary,
+        concerns=concerns(results),
+        has_rows=results.rows is not None,
+        settled=is_settled(results.summary),
+        coefficients=pictures.pop("coefficients", None),
+        tuning=[pictures.pop(kind) for kind in ("cv", "path", "loss") if kind in pictures],
+        checks=list(pictures.values()),
+        version=__version__,
+    )
+
+
+def _picture(kind: str, plot: Plot) -> Picture:
+    figure = plot.draw(width=9.9) if kind == "coefficients" else plot.draw()
+    figure.savefig(image := io.BytesIO(), format="svg", dpi=180, metadata={"Date": None})
+    source = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
+    return Picture(figure.axes[0].get_title("left"), plot.caption, source)

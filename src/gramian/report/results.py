@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+import polars as pl
+
 from gramian.arrays import Array, Floats
 from gramian.report.summary import Summary
 
@@ -25,6 +28,16 @@ class FittedRows:
     #: Where each row stood, from 0, before any were left out.
     positions: Array | None = None
 
+    @property
+    def places(self) -> Array:
+        return np.arange(len(self.y)) if self.positions is None else self.positions
+
+    @property
+    def errors(self) -> Floats:
+        if self.residuals is not None:
+            return self.residuals
+        return (self.y - self.fitted) * (1 if self.weights is None else np.sqrt(self.weights))
+
 
 @dataclass(frozen=True, eq=False)
 class PenaltyPath:
@@ -34,6 +47,7 @@ class PenaltyPath:
     coefs: Any
     names: Sequence[str] | None = None
     chosen: float | None = None
+    classes: Sequence[Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,3 +73,8 @@ class Results:
     path: PenaltyPath | None = None
     validation: ValidationCurve | None = None
     loss_history: Floats | None = None
+
+
+def slopes(table: pl.DataFrame) -> pl.DataFrame:
+    """A coefficient table without its intercepts."""
+    return table.filter(~pl.col("term").is_in(["Intercept", "(Intercept)", "intercept"]))

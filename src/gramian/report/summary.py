@@ -48,6 +48,10 @@ class Summary:
     #: Further sentences. Status, aliasing and separation are reported without them.
     notes: Sequence[str] = ()
 
+    @property
+    def is_classifier(self) -> bool:
+        return self.family in ("binomial", "multinomial")
+
     def __repr__(self) -> str:
         return "\n".join(line.plain for line in terminal.lines(self, terminal.PLAIN_WIDTH, "-"))
 

@@ -1,0 +1,155 @@
+"""Plots of the coefficients, and of how they were found."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy import sparse
+
+from gramian.arrays import Floats
+from gramian.report import canvas
+from gramian.report.canvas import BLUE, COLOURS, GREY, ORANGE
+from gramian.report.results import PenaltyPath, ValidationCurve, slopes
+from gramian.report.wording import shortened
+
+_MOST_TERMS, _MOST_LINES = 30, 200
+
+
+def plot_coefficients(table: pl.DataFrame, ax: Axes | None = None, width: float = 6.4) -> Figure:
+    """Estimates but the intercept, with their intervals: hollow where those include zero."""
+    table = slopes(table).filter(pl.col("estimate").is_finite())
+    title = "Coefficients"
+    if len(table) > _MOST_TERMS:
+        tested = np.isfinite(_column(table, "statistic")).any()
+        strength = np.nan_to_num(abs(_column(table, "statistic" if tested else "estimate")))
+        title += f": the {_MOST_TERMS} {'clearest' if tested else 'largest'} of {len(table):,}"
+        table = table[np.sort(np.argsort(-strength, kind="stable")[:_MOST_TERMS])]
+    estimate, low, high = (_column(table, name) for name in ("estimate", "conf_low", "conf_high"))
+    ax = canvas.prepare(ax, title, "Estimate", size=(width, 1.1 + 0.22 * max(len(table), 4)))
+    sizes = abs(estimate[estimate != 0])
+    if len(sizes) and sizes.max() > 100 * np.quantile(sizes, 0.25, method="lower"):
+        smallest = max(np.quantile(sizes, 0.25, method="lower"), 1e-4 * sizes.max())
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)))
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.set_xlabel("Estimate (logarithmic away from zero)")
+    places = np.arange(len(table))
+    ax.axvline(0, color=GREY, linewidth=1, linestyle=(0, (4, 3)))
+    ax.hlines(places, low, high, BLUE, linewidth=1.6, alpha=0.7)
+    unsure = ((low <= 0) & (high >= 0)) | (estimate == 0)
+    ax.scatter(estimate, places, 26, np.where(unsure, "white", BLUE), edgecolors=BLUE, zorder=3)
+    names = [
+        f"{row['class']}: {row['term']}" if row.get("class") is not None else row["term"]
+        for row in table.iter_rows(named=True)
+    ]
+    ax.set_yticks(places, [shortened(name, 36) for name in names], **canvas.LITERAL)
+    ax.set_ylim(max(len(table), 1) - 0.4, -0.6)
+    ax.tick_params("y", length=0)
+    ax.spines["left"].set_visible(False)
+    return canvas.figure_of(ax)
+
+
+def _column(table: pl.DataFrame, name: str) -> Floats:
+    if name not in table.columns:
+        return np.full(len(table), np.nan)
+    return table[name].cast(pl.Float64).to_numpy()
+
+
+def plot_path(path: Any, names: Sequence[str] | None = None, ax: Axes | None = None) -> Figure:
+    """Coefficients against the penalty, from `gramian.path`. The largest are named."""
+    if not hasattr(path, "alphas") or not hasattr(path, "coefs"):
+        raise ValueError(f"path must be the result of gramian.path, not {type(path).__name__}.")
+    width, classes = path.coefs.shape[-1], path.classes
+    chosen = None
+    if isinstance(path, PenaltyPath):
+        names, chosen = path.names if names is None else names, path.chosen
+    if names is not None and len(names := list(names)) != width:
+        raise ValueError(f"names has {len(names)} entries, but the path has {width} columns.")
+    order = np.argsort(path.alphas)
+    alphas, coefs = path.alphas[order], path.coefs.reshape((len(order), -1))
+    peaks = abs(coefs).max(axis=0)
+    peaks = peaks.toarray().ravel() if sparse.issparse(peaks) else peaks
+    shown = np.argsort(-peaks, kind="stable")[: min(np.count_nonzero(peaks), _MOST_LINES)]
+    curves = coefs.tocsr()[:, shown].toarray() if sparse.issparse(coefs) else coefs[:, shown]
+    ax = canvas.prepare(ax, "Penalty path", "alpha", "Coefficient")
+    lines = ax.plot(alphas, curves[order], color=GREY, linewidth=0.7, alpha=0.4)[: len(COLOURS)]
+    labels = []
+    for line, colour, place in zip(lines, COLOURS, shown, strict=False):
+        line.set(color=colour, linewidth=1.5, alpha=1, zorder=3, marker="o" * (len(alphas) == 1))
+        k, j = divmod(place, width)
+        name = f"x{j}" if names is None else names[j]
+        if path.coefs.ndim == 3:
+            name = f"{k if classes is None else classes[k]}: {name}"
+        labels.append(shortened(name, 22))
+    canvas.legend(ax, lines, labels, "center left", bbox_to_anchor=(1, 0.5), handlelength=1)
+    return _along_strength(ax, alphas, chosen)
+
+
+def plot_cv(fit: Any, ax: Axes | None = None) -> Figure:
+    """Held-out error against the penalty, from a fitted estimator whose name ends in CV."""
+    curve = fit if isinstance(fit, ValidationCurve) else _curve_of(fit)
+    ax = canvas.prepare(ax, "Cross-validation", curve.strength_name, curve.error_name)
+    order = np.argsort(curve.alphas)
+    alphas, mean = curve.alphas[order], curve.mean[order]
+    if curve.standard_error is not None:
+        error = np.where(np.isfinite(mean), curve.standard_error[order], np.nan)
+        ax.fill_between(alphas, mean - error, mean + error, color=BLUE, alpha=0.15, linewidth=0)
+    ax.plot(alphas, mean, "o-", color=BLUE, linewidth=1.6, markersize=4 * (len(alphas) < 25))
+    if curve.chosen is not None:
+        label = f"chosen: {curve.chosen:.3g}"
+        ax.set_title(label, loc="right", fontsize=8.5, color=ORANGE, pad=9)
+    return _along_strength(ax, alphas, curve.chosen)
+
+
+def _curve_of(fit: Any) -> ValidationCurve:
+    if hasattr(fit, "cv_mean_"):
+        alphas = fit.alphas_
+        if alphas.ndim == 2:
+            alphas = alphas[list(fit.l1_ratio).index(fit.l1_ratio_)]
+        return ValidationCurve(alphas, fit.cv_mean_, fit.cv_se_, fit.alpha_, "Mean squared error")
+    if hasattr(fit, "loo_errors_") and fit.loo_errors_.ndim == 1:
+        errors = fit.gcv_errors_ if fit.criterion == "gcv" else fit.loo_errors_
+        alphas = np.atleast_1d(np.asarray(fit.alphas, np.float64))
+        return ValidationCurve(alphas, errors, None, fit.alpha_, "Mean squared error")
+    if hasattr(fit, "Cs_"):
+        scores = fit.scores_
+        if isinstance(scores, dict):
+            scores = np.atleast_3d(next(iter(scores.values()))).swapaxes(1, 2)
+        scores = scores[:, abs(fit.l1_ratios_ - np.ravel(fit.l1_ratio_)[0]).argmin()]
+        error = scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1))
+        sign, name = (-1, "Log loss") if fit.scoring == "neg_log_loss" else (1, "Score")
+        mean, chosen = sign * scores.mean(axis=0), np.ravel(fit.C_)[0]
+        return ValidationCurve(fit.Cs_, mean, error, chosen, name, "C")
+    raise ValueError(
+        f"This {type(fit).__name__} holds no cross-validation curve. Pass a fitted LassoCV, "
+        "ElasticNetCV, LogisticRegressionCV, or leave-one-out RidgeCV with a single alpha_."
+    )
+
+
+def _along_strength(ax: Axes, alphas: Floats, chosen: float | None) -> Figure:
+    if alphas.min() > 0:
+        ax.set_xscale("log")
+    elif alphas.max() > 0:
+        ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min())
+    if chosen is not None:
+        ax.axvline(chosen, color=ORANGE, linewidth=1, linestyle=(0, (4, 3)))
+    return canvas.figure_of(ax)
+
+
+def plot_loss(fit: Any, ax: Axes | None = None) -> Figure:
+    """The loss after each pass, from an estimator's `loss_history_` or a list of losses."""
+    losses = np.asarray(getattr(fit, "loss_history_", fit))
+    if losses.ndim != 1 or not len(losses) or losses.dtype.kind not in "fiu":
+        raise ValueError(
+            f"This {type(fit).__name__} holds no loss history. Pass a list of losses, or an "
+            "estimator that was fitted in passes, such as SGDRegressor."
+        )
+    ax = canvas.prepare(ax, "Loss history", "Pass", "Mean loss")
+    passes = np.arange(1, len(losses) + 1)
+    ax.plot(passes, losses, "o-", color=BLUE, linewidth=1.6, markersize=4 * (len(losses) < 40))
+    canvas.count_along_x(ax)
+    if 0 < 100 * losses.min() < losses.max():
+        ax.set_yscale("log")
+    return canvas.figure_of(ax)
