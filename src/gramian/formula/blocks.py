@@ -19,7 +19,7 @@ from gramian.data.sparse import Sparse
 from gramian.formula.columns import compute, kind_of, numbers
 from gramian.formula.design import Design, IndexedDesign, Input
 from gramian.formula.tree import Column
-from gramian.formula.variables import Category, argument
+from gramian.formula.variables import UNSEEN, Category, argument
 from gramian.runtime.threads import each
 
 # Up to this many combinations of levels, a term's columns are stored in full. A number that is
@@ -32,7 +32,7 @@ _RUN_VALUES, _LEAST_RUN = 300_000, 2000
 class Encoded(NamedTuple):
     block: Block
     offset: Floats | None
-    #: False where a category is missing. A missing number shows as NaN in the block instead.
+    #: False where a value is missing. One outside a function's domain shows in the block.
     complete: Array
 
 
@@ -47,10 +47,13 @@ class _Entry(NamedTuple):
     steps: list[tuple[int, int, int]]
 
 
-def encode(design: Design, frame: pl.DataFrame) -> Encoded:
-    """The block of these rows: dense, with codes for large categories, or sparse if it must be."""
+def encode(design: Design, frame: pl.DataFrame, shift: Floats | None = None) -> Encoded:
+    """The block of these rows: dense, with codes for large categories, or sparse if it must be.
+
+    The block's numbers take their `shift`, which has an entry for each column, unless it is sparse.
+    """
     n_rows, filled = len(frame), fill_numbers(frame, design.inputs)
-    codes = _codes(design, frame, filled)
+    codes, complete = _codes(design, frame, filled)
     entries = [entry for term in range(len(design.terms)) for entry in _entries(design, term)]
     fixed, moving = [e for e in entries if not e.steps], [e for e in entries if e.steps]
     scaled = any(entry.factors for entry in moving)
@@ -81,17 +84,15 @@ def encode(design: Design, frame: pl.DataFrame) -> Encoded:
 
     each(fill, range(0, n_rows or 1, step))
     columns = np.array([entry.place for entry in fixed], np.intp)
-    block: Block = Dense(values)
+    dense = Dense(values) if shift is None or scaled else Dense(values, shift[columns], far=True)
+    block: Block = dense
     if scaled:
         places = np.hstack(
             [np.broadcast_to(columns.astype(np.int32), (n_rows, len(fixed))), places]
         )
         block = _compress(values, places, design.width - 1)
     elif moving:
-        block = Coded(Dense(values), columns, places, design.width - 1)
-    complete = np.ones(n_rows, bool)
-    for found in codes.values():
-        complete &= found >= 0
+        block = Coded(dense, columns, places, design.width - 1)
     if scaled:  # A baseline's rows store nothing, so their NaN would not show.
         complete &= np.isfinite(values).all(axis=1)
     offsets = [compute(offset, filled) for offset in design.offsets]
@@ -162,18 +163,25 @@ def _memory() -> float:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
-def _codes(design: Design, frame: pl.DataFrame, filled: pl.DataFrame) -> dict[int, Array]:
+def _codes(
+    design: Design, frame: pl.DataFrame, filled: pl.DataFrame
+) -> tuple[dict[int, Array], Array]:
+    """Each category's codes, and which rows have every value. Only those need a known level."""
+    complete = np.ones(len(frame), bool)
+    for given in design.inputs:
+        if given.fill is None and frame[given.name].has_nulls():
+            complete &= frame[given.name].is_not_null().to_numpy()
     fills = {Column(i.name): i.fill for i in design.inputs if isinstance(i.fill, str)}
     codes = {}
     for k, variable in enumerate(design.variables):
         if isinstance(variable, Category):
             inner = argument(variable.expression)
-            codes[k] = (
-                variable.codes(frame, fills.get(inner))
-                if isinstance(inner, Column)
-                else variable.codes(filled)
-            )
-    return codes
+            rows, fill = (frame, fills.get(inner)) if isinstance(inner, Column) else (filled, None)
+            codes[k] = variable.codes(rows, fill)
+            if (unseen := complete & (codes[k] == UNSEEN)).any():
+                variable.refuse(rows, int(np.argmax(unseen)))
+            complete &= codes[k] >= 0
+    return codes, complete
 
 
 def _choices(design: Design, term: int) -> list[range | list[None]]:

@@ -51,7 +51,7 @@ class Design:
 
     @cached_property
     def parts(self) -> list[list[Part]]:
-        """Marginality: a category drops its baseline where earlier terms span the rest of its own."""
+        """Marginality: a category drops its baseline if earlier terms span the term's rest."""
         categories = {k for k, v in enumerate(self.variables) if isinstance(v, Category)}
         # Earlier terms' categories, by their numeric variables.
         earlier: dict[frozenset[int], list[frozenset[int]]] = {}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,8 @@ import polars as pl
 from gramian.arrays import Array, Floats
 from gramian.formula.columns import compute, distinct, kind_of
 from gramian.formula.tree import Call, Column, Expression, Number
+
+UNSEEN = -2
 
 
 def argument(expression: Expression) -> Expression:
@@ -144,22 +146,25 @@ class Category:
         return self.levels
 
     def codes(self, frame: pl.DataFrame, fill: str | None = None) -> Array:
-        """Each row's position among the levels. A missing value is `fill`, or else -1."""
+        """Each row's position among the levels, or UNSEEN. A missing value is `fill`, or -1."""
         column = _values(self.expression, frame)
         values, labels = distinct(column)
         places = {level: place for place, level in enumerate(self.levels)}
-        for unseen in (level for level in labels if level not in places):
-            known = ", ".join(map(repr, self.levels[:8])) + ", …" * (len(self.levels) > 8)
-            raise ValueError(
-                f"Column {str(argument(self.expression))!r} has the level {unseen!r}, which the "
-                f"fit did not see. Drop those rows, or use one of its levels: {known}."
-            )
-        absent = -1 if fill is None else places[fill]
+        absent = -1 if fill is None else places.get(fill, -1)
         if not labels:
             return np.full(len(column), absent, np.int32)
-        found = [places[level] for level in labels]
+        found = [places.get(level, UNSEEN) for level in labels]
         coded = column.replace_strict(values, found, default=absent, return_dtype=pl.Int32)
         return coded.to_numpy()
+
+    def refuse(self, frame: pl.DataFrame, row: int) -> NoReturn:
+        """Say that this row's level is unseen."""
+        (unseen,) = distinct(_values(self.expression, frame.slice(row, 1)))[1]
+        known = ", ".join(map(repr, self.levels[:8])) + ", ..." * (len(self.levels) > 8)
+        raise ValueError(
+            f"Column {str(argument(self.expression))!r} has the level {unseen!r}, which the fit "
+            f"did not see. Drop those rows, or use one of its levels: {known}."
+        )
 
 
 Variable: TypeAlias = Numeric | Polynomial | Spline | Category

@@ -1,9 +1,26 @@
 """`fit`: from a formula and a table to a `Model`."""
 
+import math
+import warnings
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any
 
+from gramian import errors
+from gramian.data import inputs
+from gramian.formula import parse
+from gramian.formula.design import Design
+from gramian.inference.analyse import analyse
+from gramian.inference.result import Inference, Term
+from gramian.losses import Huber
+from gramian.model.estimation import HUBER_EPSILON, Estimate, Estimation
 from gramian.model.model import Model
+from gramian.model.options import Options
+from gramian.model.record import Curve, Record
+from gramian.model.training import Training, from_svmlight, from_table, is_svmlight, warn_of_missing
+from gramian.report.wording import listed
+from gramian.runtime.progress import progress
+from gramian.runtime.threads import use_threads
 
 
 def fit(
@@ -27,5 +44,105 @@ def fit(
     encoding: str = "utf-8",
     n_jobs: int | None = None,
 ) -> Model:
-    """`data` is a frame, path(s), glob or open `Table`. `missing`: drop, error or impute."""
-    raise NotImplementedError
+    """Fit `formula` to a data frame, a dict of columns, a file or a glob.
+
+    Minimises mean loss + alpha·(r·‖w‖₁ + (1 - r)/2·‖w‖²), r = `l1_ratio`, with the penalty on
+    columns of unit variance. Coefficients are reported in the data's own units.
+
+    Args:
+        family: "gaussian", "binomial", "multinomial", "poisson", "gamma", "tweedie" (with
+            `power`), "huber" or "quantile" (with `quantile`).
+        alpha: None for no penalty, a number, or "cv" or "1se" to choose it on `cv` random folds.
+        weights: Precision weights: a column's name, or a value for each row.
+        lower, upper, penalty_factor: Values by the name of a term or of one coefficient.
+        firth: Use Firth's correction, which keeps a separated logistic fit finite.
+        keep_rate: The share of negative rows that sampling kept. The intercept is corrected.
+        missing: What happens to a row that lacks a value: "drop", "error" or "impute".
+    """
+    given = locals()
+    options = Options(**{field.name: given[field.name] for field in fields(Options)})
+    parsed = parse(formula)
+    with progress("Fitting"):
+        if is_svmlight(data):
+            training = from_svmlight(parsed, data, weights, options)
+        else:
+            training = from_table(parsed, data, weights, options, encoding)
+        if keep_rate != 1 and not training.design.intercept:
+            raise ValueError("keep_rate corrects the intercept, so the formula must have one.")
+        estimation = Estimation(training, options)
+        with use_threads(n_jobs, training.data.size):
+            try:
+                estimate = estimation.run()
+                inference = _analyse(training, estimate)
+            except errors.NonFiniteError:
+                inputs.explain_non_finite(training.data.X, training.design.names[1:])
+    _warn(training, estimate, inference)
+    record = _record(formula, weights, options, training, estimate)
+    return Model(record, training.design, inference, estimation)
+
+
+def _analyse(training: Training, estimate: Estimate) -> Inference:
+    design = training.design
+    if isinstance(design, Design):
+        labels = [str(variable.expression) for variable in design.variables]
+        terms = [
+            Term(name, tuple((columns - 1).tolist()), tuple(labels[k] for k in variables))
+            for (name, columns), variables in zip(
+                design.term_columns.items(), design.terms, strict=True
+            )
+        ]
+    else:
+        terms = None
+    return analyse(*estimate[:2], design.names[1:], terms, training.classes or ())
+
+
+def _warn(training: Training, estimate: Estimate, inference: Inference) -> None:
+    warn_of_missing(training)
+    solution, names = estimate.solution, training.design.names
+    if inference.aliased:
+        solution = solution._replace(dependent=())
+        warnings.warn(
+            "Aliased, that is, linearly dependent on earlier columns: "
+            f"{listed([repr(names[j]) for j in inference.aliased], 10)}. Such a coefficient has no "
+            "estimate and counts as 0; the fitted values are unaffected. Drop or merge terms.",
+            errors.RankWarning,
+            stacklevel=errors.caller_depth(),
+        )
+    solution.warn(names[1:])
+
+
+def _record(
+    formula: str, weights: Any, options: Options, training: Training, estimate: Estimate
+) -> Record:
+    loss, solution, validation = estimate.problem.loss, estimate.solution, estimate.validation
+    parameters = {
+        "tweedie": {"power": float(options.power)},
+        "quantile": {"quantile": float(options.quantile)},
+        "huber": {"scale": loss.threshold / HUBER_EPSILON if isinstance(loss, Huber) else 0.0},
+    }
+    curve = None
+    if validation is not None:
+        mean, error = (tuple(map(_finite, v)) for v in (validation.mean, validation.standard_error))
+        curve = Curve(str(options.alpha), int(options.cv), estimate.alphas, mean, error)
+    return Record(
+        formula=formula,
+        family=options.family,
+        parameters=parameters.get(options.family, {}),
+        alpha=estimate.alpha,
+        l1_ratio=float(options.l1_ratio),
+        curve=curve,
+        keep_rate=float(options.keep_rate),
+        weighted=weights is not None,
+        weights=weights if isinstance(weights, str) else None,
+        n_dropped=training.n_dropped,
+        dropped=training.dropped,
+        imputed=training.imputed,
+        solver=solution.solver,
+        status=str(solution.status),
+        iterations=int(solution.iterations),
+        certificate=_finite(solution.certificate),
+    )
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

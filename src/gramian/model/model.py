@@ -1,24 +1,63 @@
 """A fitted formula."""
 
+import math
 import os
-from typing import Any
+from contextlib import AbstractContextManager
+from dataclasses import asdict, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
-from gramian.arrays import Array, Floats
+from gramian.arrays import Floats
+from gramian.data import inputs
+from gramian.formula import parse
+from gramian.formula.design import Design, IndexedDesign
+from gramian.inference import hypotheses, sandwich, tables
+from gramian.inference.diagnostics import Diagnostics, diagnose
+from gramian.inference.result import Covariance, Inference
+from gramian.model import prediction, views
+from gramian.model.estimation import Estimation
+from gramian.model.nesting import require_nested
+from gramian.model.record import Record
+from gramian.model.training import Training
+from gramian.report.results import Results
+from gramian.report.summary import Summary
+from gramian.runtime.threads import use_threads
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Model:
-    formula: str
-    family: str
-    n_rows: int
-    alpha: float
-    #: The labels of a classifier; the last of two is the positive class.
-    classes: list[str] | None
-    #: The columns that `predict` reads, and those of them to be read from files as text.
-    columns: list[str]
-    text_columns: list[str]
-    statistics: dict[str, float]
+    """What `fit` and `load` return. A loaded model has no training rows.
+
+    `se` is "classical" or "HC0" to "HC3". `cluster`, one or two columns by name or by value, asks
+    for clustered errors, and `lags` for Newey-West's.
+    """
+
+    def __init__(
+        self,
+        record: Record,
+        design: Design | IndexedDesign,
+        inference: Inference,
+        estimation: Estimation | None = None,
+    ) -> None:
+        self.record, self.design, self.inference = record, design, inference
+        self._estimation = estimation
+        self.formula, self.family = record.formula, record.family
+        #: The penalty's strength, as given or as chosen; 0 for none.
+        self.alpha = record.alpha
+        self.n_rows = inference.statistics.n_rows
+        #: A classifier's labels. Of two, the second is the positive class.
+        self.classes = list(inference.classes) or None
+        #: Measures of the whole fit, such as "r_squared" and "aic", where they apply.
+        self.statistics = {k: v for k, v in asdict(inference.statistics).items() if v is not None}
+        #: The columns that `predict` reads, and those of them that it reads as text.
+        self.columns = [i.name for i in design.inputs] if isinstance(design, Design) else []
+        self.text_columns = prediction.text_columns(design) if isinstance(design, Design) else []
 
     def table(
         self,
@@ -29,12 +68,52 @@ class Model:
         level: float = 0.95,
         ratios: bool = False,
     ) -> pl.DataFrame:
-        """`cluster` is a column's name, or a list of names."""
-        raise NotImplementedError
+        """A row for each coefficient. With `ratios`, estimates are odds or rate ratios."""
+        if ratios and self.family in ("gaussian", "huber", "quantile"):
+            raise ValueError(f"A {self.family} fit has no odds or rate ratios. Leave ratios out.")
+        return tables.table(self.reported, self._covariance(se, cluster, lags), level, ratios)
 
-    def summary(self, se: str | None = None, cluster: Any = None, lags: int | None = None) -> Any:
-        """Something that Rich, `str` and a notebook can show."""
-        raise NotImplementedError
+    def summary(
+        self,
+        se: str | None = None,
+        cluster: Any = None,
+        lags: int | None = None,
+        *,
+        level: float = 0.95,
+    ) -> Summary:
+        """The fit on one screen, for `print` or a notebook."""
+        return views.summary(self.record, self.reported, self._covariance(se, cluster, lags), level)
+
+    def anova(
+        self, type: int = 2, se: str | None = None, cluster: Any = None, lags: int | None = None
+    ) -> pl.DataFrame:
+        """Test each term after those before it (type 1), or all that do not contain it (type 2)."""
+        return hypotheses.term_tests(self.inference, type, self._covariance(se, cluster, lags))
+
+    def compare(self, other: "Model") -> hypotheses.Test:
+        """The F or likelihood ratio test of this model and one that it contains, or the reverse."""
+        if not isinstance(other, Model):
+            raise TypeError(f"compare takes another Model, not {other.__class__.__name__}.")
+        if parse(self.formula).response != parse(other.formula).response:
+            raise ValueError("The models have different responses, so they cannot be compared.")
+        test = hypotheses.compare(self.inference, other.inference)
+        small, large = sorted((self, other), key=lambda model: model.statistics["rank"])
+        need = "A comparison"
+        require_nested(small._training(need), large._training(need))
+        return test
+
+    def diagnostics(self) -> Diagnostics:
+        """Each row's influence, each term's variance inflation, and tests of the residuals."""
+        return self._diagnostics
+
+    def plot(self, kind: str | None = None, ax: "Axes | None" = None) -> "Figure":
+        """An overview, or one of "residuals", "order", "qq", "histogram", "leverage",
+        "coefficients", "path", "cv", "roc", "precision_recall" and "reliability"."""
+        from gramian.report.plots import plot
+
+        if kind not in (None, "coefficients", "cv"):
+            self._training(f"The plot {kind!r}")
+        return plot(self._results(self.summary(), kind), kind, ax)
 
     def report(
         self,
@@ -42,15 +121,109 @@ class Model:
         se: str | None = None,
         cluster: Any = None,
         lags: int | None = None,
+        *,
+        title: str | None = None,
     ) -> None:
-        raise NotImplementedError
+        """Write one self-contained web page that opens with what to worry about."""
+        from gramian.report.page import write_report
+
+        self._training("A report")
+        write_report(self._results(self.summary(se, cluster, lags), None), path, title)
 
     def predict(
-        self, data: Any, interval: str | None = None, *, level: float = 0.95, encoding: str = "utf-8"
-    ) -> Floats | Any:
-        """An array; with `interval` ("confidence" or "prediction"), a Polars frame with the
-        columns prediction, std_error, low and high."""
-        raise NotImplementedError
+        self,
+        data: Any,
+        interval: str | None = None,
+        *,
+        level: float = 0.95,
+        weights: Any = None,
+        encoding: str = "utf-8",
+    ) -> Any:
+        """One value for each row, on the scale of the formula's left side; NaN if there is none.
+
+        A classifier gives the positive class's probability, or a column for each of `classes`.
+        With `interval`, "confidence" or "prediction", the result is a frame: prediction, std_error
+        (on the link's scale), low and high. A prediction interval uses the new rows' `weights`,
+        by default the column that weighted the fit.
+        """
+        fit = self.reported
+        if interval != "prediction" or not fit.is_least_squares:
+            weights = None
+        elif weights is None and self.record.weighted:
+            weights = self.record.weights
+            if weights is None:
+                raise ValueError("A weighted fit's prediction interval needs the rows' weights.")
+        name = weights if isinstance(weights, str) else None
+        rows, column = prediction.read_rows(self.design, fit.shift, data, name, encoding)
+        if interval is None:
+            return prediction.means(fit, rows)
+        if name is None:
+            column = inputs.as_weights(weights, rows.block.n_rows, "weights")
+        return prediction.intervals(fit, rows, interval, level, column)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        raise NotImplementedError
+        """Write the model as JSON, without its training rows. `gramian.load` reads it."""
+        from gramian.model.files import save
+
+        save(self, path)
+
+    @cached_property
+    def reported(self) -> Inference:
+        """`inference`, which describes the rows as sampled, with the population's intercept."""
+        fit = self.inference
+        if self.record.keep_rate == 1:
+            return fit
+        change: Floats = np.eye(1, len(fit.coef))[0] * math.log(self.record.keep_rate)
+        return replace(fit, coef=fit.coef + change, centred=fit.centred + change)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.formula!r}: {self.family}, {self.n_rows:,} rows>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def _training(self, need: str) -> Training:
+        if self._estimation is None:
+            raise ValueError(
+                f"{need} needs the training rows, which a model file does not hold. Fit again."
+            )
+        return self._estimation.training
+
+    def _threads(self) -> AbstractContextManager[None]:
+        assert self._estimation is not None
+        return use_threads(self._estimation.options.n_jobs, self._estimation.training.data.size)
+
+    def _covariance(self, se: str | None, cluster: Any, lags: int | None) -> Covariance:
+        name = sandwich.choose(se, cluster, lags)
+        if name == "classical":
+            return self.inference.covariance
+        training = self._training(f"se={name!r}")
+        labels = None if cluster is None else training.labels(cluster)
+        with self._threads():
+            return sandwich.covariance(training.data, self.inference, se, labels, lags)
+
+    @cached_property
+    def _diagnostics(self) -> Diagnostics:
+        training = self._training("diagnostics()")
+        with self._threads():
+            found = diagnose(training.data, self.inference)
+        places = np.arange(self.n_rows) if training.positions is None else training.positions
+        return replace(found, rows=found.rows.select(pl.Series("row", places), pl.all()))
+
+    def _results(self, summary: Summary, kind: str | None) -> Results:
+        """What the plot of this kind needs, or for None all that there is."""
+        results = Results(summary, validation=views.validation_curve(self.record))
+        if self._estimation is None or kind in ("coefficients", "cv"):
+            return results
+        with self._threads():
+            if self.alpha and kind in (None, "path"):
+                results = replace(results, path=views.penalty_path(self.record, self._estimation))
+            found = self.diagnostics()
+            rows = views.fitted_rows(self._estimation.training, self.inference, found)
+        test = found.breusch_pagan
+        return replace(
+            results,
+            rows=rows,
+            vif={term: adjusted**2 for term, adjusted in found.vif["term", "adjusted"].rows()},
+            breusch_pagan=None if test is None else (test.statistic, test.p_value),
+        )

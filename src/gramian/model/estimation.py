@@ -1,0 +1,152 @@
+"""Solve a training set's problem: at a given penalty, or at the one that cross-validation picks."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from gramian.arrays import Floats, Indices
+from gramian.data import statistics
+from gramian.data.source import InMemory, Source
+from gramian.losses import Pinball
+from gramian.losses.robust import Huber
+from gramian.model.options import Options
+from gramian.model.training import Training
+from gramian.penalty import elastic_net, no_penalty
+from gramian.selection import cross_validation, grid
+from gramian.solvers import (
+    Problem,
+    Settings,
+    Solution,
+    prepare_path,
+    solve,
+    solve_path,
+    works_from_gram,
+)
+from gramian.solvers.huber_scale import fit_huber
+
+HUBER_EPSILON = 1.35
+_EXACT = Settings(tol=1e-12)
+_PENALISED = Settings(tol=1e-10)
+
+
+class Estimate(NamedTuple):
+    #: For Huber's family, the problem at the scale that was found.
+    problem: Problem
+    solution: Solution
+    alpha: float
+    #: The penalties that were compared, and their errors.
+    alphas: tuple[float, ...] = ()
+    validation: cross_validation.Validation | None = None
+
+
+class Estimation:
+    """One family and penalty, to be fitted to the training rows or to a part of them."""
+
+    def __init__(self, training: Training, options: Options) -> None:
+        self.training, self.data, self.loss = training, training.data, training.loss
+        self.options, self.by_column = options, options.per_column(training.design)
+        self.is_robust = options.family in ("huber", "quantile")
+
+    def run(self) -> Estimate:
+        if not isinstance(self.options.alpha, str):
+            return self.at(float(self.options.alpha or 0))
+        folds = self._folds()
+        alphas, top = self.grid()
+        # Huber's loss changes with its scale, so its fits are compared by absolute error.
+        judged_by = Pinball(0.5) if self.options.family == "huber" else self.loss
+        validation = cross_validation.cross_validate(
+            folds,
+            partial(self.path, alphas.tolist()),
+            len(alphas),
+            partial(cross_validation.mean_deviance, judged_by),
+        )
+        if validation.worst_fit is not None:
+            validation.worst_fit.warn(self.training.design.names[1:])
+        chosen = validation.choose("min" if self.options.alpha == "cv" else "1se")
+        estimate = self.at(float(alphas[chosen]))
+        if chosen == 0 and top.exact and not self.is_robust:
+            estimate = estimate._replace(solution=top.solution)  # Its zeros are exact.
+        return estimate._replace(alphas=tuple(alphas.tolist()), validation=validation)
+
+    def at(self, alpha: float) -> Estimate:
+        settings = _PENALISED if alpha else _EXACT
+        problem = self._problem(self.data, alpha)
+        if self.options.family == "huber":
+            solution, scale = fit_huber(self.data, HUBER_EPSILON, problem.penalty, settings)
+            return Estimate(_at_scale(problem, scale), solution, alpha)
+        if self.options.firth:
+            from gramian.inference.firth import fit_firth
+
+            return Estimate(problem, fit_firth(self.data), alpha)
+        return Estimate(problem, solve(problem, settings), alpha)
+
+    def grid(self) -> tuple[Floats, grid.Threshold]:
+        """Penalties worth trying, from the one that zeroes every penalised coefficient down."""
+        problem = self._problem(self.data, 1.0)
+        if not (problem.penalty.l1.any() or problem.penalty.l2.any()):
+            raise ValueError("No term is penalised, so there is no alpha to choose. Leave it out.")
+        if self.options.family == "huber":
+            free = problem.take(np.flatnonzero(problem.penalty.free))
+            scale = fit_huber(free.data, HUBER_EPSILON, no_penalty(free.data.width), _EXACT)[1]
+            problem = _at_scale(problem, scale)
+        top = grid.threshold(problem, Settings())
+        eps = grid.default_eps(self.data, self.options.l1_ratio)
+        return grid.automatic_grid(top, 30 if self.is_robust else 100, eps), top
+
+    def path(self, alphas: Sequence[float], data: Source) -> Iterator[Solution]:
+        problem = self._problem(data, 1.0)
+        if self.options.family != "huber":
+            yield from solve_path(problem, alphas, Settings())
+            return
+        start = None
+        for alpha in alphas:
+            penalty = problem.penalty.scaled(alpha)
+            solution, _ = fit_huber(data, HUBER_EPSILON, penalty, Settings(), start)
+            start = solution.coef
+            yield solution
+
+    def _problem(self, data: Source, alpha: float) -> Problem:
+        """The penalty applies to columns standardised on `data` alone."""
+        spread, ratio = None, self.options.l1_ratio
+        if alpha:
+            if not self.is_robust:
+                prepare_path(data, self.loss, Settings())
+            spread = statistics.spread(data)
+        factor, lower, upper = (self.by_column[k] for k in ("penalty_factor", "lower", "upper"))
+        l1, l2 = alpha * ratio, alpha * (1 - ratio)
+        penalty = elastic_net(data.width, l1, l2, factor, lower, upper, spread)
+        return Problem(data, self.loss, penalty)
+
+    def _folds(self) -> list[cross_validation.Fold]:
+        data, count = self.data, self.options.cv
+        if count > data.n_rows:
+            raise ValueError(f"cv={count} needs as many rows, but there are {data.n_rows}.")
+        random = np.random.default_rng(self.options.seed)
+        order = _order_by_content(data, random)[random.permutation(data.n_rows)]
+        if self.training.classes:  # Dealing one class after another gives each fold its share.
+            order = order[np.argsort(data.y[order], kind="stable")]
+        owner = np.empty(data.n_rows, np.intp)
+        owner[order] = np.arange(data.n_rows) % count
+        splits = [(np.flatnonzero(owner != k), np.flatnonzero(owner == k)) for k in range(count)]
+        folds = cross_validation.make_folds(data, splits)
+        if not self.is_robust and works_from_gram(data, self.loss, Settings()):
+            cross_validation.share_grams(data, folds)
+        return folds
+
+
+def _at_scale(problem: Problem, scale: float) -> Problem:
+    """Huber's problem with its scale held. A trace of scale keeps an exact fit's penalty alive."""
+    scale = scale or 1e-100
+    return Problem(problem.data, Huber(HUBER_EPSILON * scale), problem.penalty.scaled(scale / 2))
+
+
+def _order_by_content(data: InMemory, random: np.random.Generator) -> Indices:
+    """The rows sorted by a random projection, so that folds ignore their order and their units."""
+    direction = random.standard_normal(data.width) / statistics.spread(data)
+    keys = data.collect(lambda rows: rows.X.matvec(direction))
+    for values in (data.y, data.weights, data.offset):
+        if values is not None:
+            keys += random.standard_normal() * (values - values.mean()) / (values.std() or 1.0)
+    return np.argsort(keys)

@@ -1,0 +1,117 @@
+"""Predictions for new rows."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from gramian import errors
+from gramian.arrays import Array, Floats
+from gramian.data import inputs
+from gramian.formula import blocks
+from gramian.formula.blocks import Encoded
+from gramian.formula.columns import numbers
+from gramian.formula.design import Design, IndexedDesign
+from gramian.formula.tree import columns_of
+from gramian.inference import tables
+from gramian.inference.information import with_first_class
+from gramian.inference.result import Inference
+from gramian.io.tables import open_table
+from gramian.model.training import is_svmlight
+from gramian.report.wording import listed
+from gramian.runtime.threads import use_threads
+
+# A value is far outside the training range once it is this many widths of it beyond an end.
+_FAR = 0.5
+
+
+class ExtrapolationWarning(UserWarning):
+    """Some rows lie far outside the range of the training data."""
+
+
+def text_columns(design: Design) -> list[str]:
+    return [given.name for given in design.inputs if given.kind == "text"]
+
+
+def read_rows(
+    design: Design | IndexedDesign, shift: Floats, data: Any, weight: str | None, encoding: str
+) -> tuple[Encoded, Floats | None]:
+    """The block for the caller's rows, and their column of weights if one is named."""
+    if isinstance(design, IndexedDesign):
+        from gramian.io.svmlight import read_svmlight
+
+        if not (is_svmlight(data) or hasattr(data, "tocsr")):
+            raise ValueError("This model predicts on an svmlight file or a sparse matrix.")
+        matrix = read_svmlight(data)[0] if is_svmlight(data) else data.tocsr()
+        block = blocks.encode_indexed(design, matrix)
+        return Encoded(block, None, np.ones(block.n_rows, bool)), None
+    names = [given.name for given in design.inputs] + ([] if weight is None else [weight])
+    frame = open_table(data, names, encoding=encoding, text=text_columns(design)).read(names)
+    blocks.check_kinds(design, frame)
+    encoded = blocks.encode(design, frame, shift)
+    _warn_if_far(design, frame)
+    return encoded, None if weight is None else numbers(frame[weight])
+
+
+def means(fit: Inference, rows: Encoded) -> Floats:
+    block = rows.block
+    if not block.n_rows:
+        return np.empty((0, *fit.loss.shape))
+    # Shifted columns keep a timestamp from cancelling against the intercept.
+    coef = fit.centred.copy()
+    coef[0] = fit.intercept * coef[0] + (block.shift - fit.shift) @ coef[1:]
+    with use_threads(None, block.n_rows * block.row_size):
+        eta = inputs.product(block, with_first_class(coef))
+    with np.errstate(over="ignore", invalid="ignore"):
+        eta += 0.0 if rows.offset is None else rows.offset
+        unknown = _unknown(rows, eta)
+        eta[unknown] = 0.0
+        predicted = np.array(fit.loss.mean(eta))
+    predicted[unknown] = np.nan
+    return predicted
+
+
+def intervals(
+    fit: Inference, rows: Encoded, kind: str, level: float, weights: Array | None
+) -> pl.DataFrame:
+    if weights is not None and (weights < 0).any():
+        raise ValueError(f"weights has a negative value in row {np.argmax(weights < 0)}.")
+    with np.errstate(invalid="ignore", over="ignore"):
+        found = tables.intervals(fit, rows.block, kind, level, rows.offset, weights)
+    prediction = means(fit, rows)
+    limits = np.where(np.isnan(prediction), np.nan, found[1:])
+    names = ("prediction", "std_error", "low", "high")
+    return pl.DataFrame(dict(zip(names, (prediction, *limits), strict=True)))
+
+
+def _unknown(rows: Encoded, eta: Floats) -> Array:
+    """Rows that lack a value, or lie outside a function's domain."""
+    values = eta.reshape(len(eta), -1)
+    finite = np.isfinite(values).all(axis=1)
+    if rows.offset is not None:  # No exposure, whose logarithm is -inf, does have a prediction.
+        finite |= np.isneginf(rows.offset) & np.isneginf(eta)
+    return ~(rows.complete & finite)
+
+
+def _warn_if_far(design: Design, frame: pl.DataFrame) -> None:
+    predictors = set(columns_of(*(variable.expression for variable in design.variables)))
+    found = []
+    for given in design.inputs:
+        if given.low is None or given.high is None or given.name not in predictors:
+            continue
+        values, reach = numbers(frame[given.name]), _FAR * (given.high - given.low)
+        count = np.count_nonzero((values < given.low - reach) | (values > given.high + reach))
+        if count:
+            low, high = (
+                np.datetime64(int(end), "D") if given.kind == "time" else f"{end:g}"
+                for end in (given.low, given.high)
+            )
+            found.append(f"{count:,} in {given.name!r} (fitted on {low} to {high})")
+    if found:
+        warnings.warn(
+            f"Some values lie far outside the training range: {listed(found)}. Predictions for "
+            "those rows are extrapolations. Check the units.",
+            ExtrapolationWarning,
+            stacklevel=errors.caller_depth(),
+        )

@@ -1,0 +1,119 @@
+"""A model's findings as the plain results that `gramian.report` shows."""
+
+import math
+from dataclasses import asdict
+
+import numpy as np
+
+from gramian.arrays import Floats
+from gramian.inference import tables
+from gramian.inference.diagnostics import Diagnostics
+from gramian.inference.information import with_first_class
+from gramian.inference.result import Covariance, Inference
+from gramian.model.estimation import Estimation
+from gramian.model.record import Record
+from gramian.model.training import Training
+from gramian.report.results import FittedRows, PenaltyPath, ValidationCurve
+from gramian.report.summary import Summary
+from gramian.report.wording import listed
+
+_ERROR_NAMES = {
+    "gaussian": "Mean squared error",
+    "huber": "Mean absolute error",
+    "quantile": "Twice the mean pinball loss",
+}
+# A plot of the path shows the columns that enter first, up to this many.
+_MOST_PATHS = 2000
+
+
+def summary(record: Record, fit: Inference, covariance: Covariance, level: float) -> Summary:
+    notes = []
+    if fit.at_bound:
+        held = listed([fit.names[j] for j in fit.at_bound])
+        notes.append(f"Held at a bound, and so without a standard error: {held}.")
+    if record.keep_rate != 1:
+        notes.append(
+            f"The intercept is corrected for keeping {record.keep_rate:g} of the negative rows. "
+            "The statistics describe the rows as sampled."
+        )
+    if record.weighted:
+        notes.append(f"Weighted by {record.weights or 'the values given'}.")
+    return Summary(
+        formula=record.formula,
+        family=record.family,
+        table=tables.table(fit, covariance, level),
+        n_rows=fit.statistics.n_rows,
+        n_dropped=record.n_dropped,
+        dropped=record.dropped,
+        imputed=record.imputed,
+        classes=fit.classes,
+        parameters=record.parameters,
+        penalty="Firth's correction" if fit.firth else _penalty(record),
+        se=None if fit.kind == "penalised" else covariance.name,
+        level=level,
+        statistics=asdict(fit.statistics),
+        solver=record.solver,
+        status=record.status,
+        iterations=record.iterations,
+        certificate=math.nan if record.certificate is None else record.certificate,
+        aliased=[fit.names[j] for j in fit.aliased],
+        diverging=[fit.names[j] for j in fit.separated],
+        notes=notes,
+    )
+
+
+def _penalty(record: Record) -> str | None:
+    if not record.alpha:
+        return None
+    mixed = f"elastic net (l1_ratio {record.l1_ratio:g})"
+    words = f"{({0: 'ridge', 1: 'lasso'}).get(record.l1_ratio, mixed)}, alpha {record.alpha:.4g}"
+    if record.curve is None:
+        return words
+    return f"{words} ({record.curve.folds}-fold CV{', 1se' * (record.curve.rule == '1se')})"
+
+
+def fitted_rows(training: Training, fit: Inference, found: Diagnostics) -> FittedRows:
+    data, rows = training.data, found.rows
+    fitted = rows["fitted"].to_numpy()
+    if fit.loss.shape:
+        coef = with_first_class(fit.centred)
+        fitted = data.collect(lambda part: fit.loss.mean(part.eta(coef)))
+
+    def defined(name: str) -> Floats | None:
+        return None if rows[name].is_nan().all() else rows[name].to_numpy()
+
+    robust = training.classes is None and fit.statistics.dispersion is None
+    return FittedRows(
+        y=data.y,
+        fitted=fitted,
+        residuals=None if robust else defined("deviance_residual"),
+        weights=data.weights,
+        leverage=defined("leverage"),
+        cooks_distance=defined("cooks_distance"),
+        studentized=defined("studentised_residual"),
+        positions=training.positions,
+    )
+
+
+def validation_curve(record: Record) -> ValidationCurve | None:
+    curve = record.curve
+    if curve is None:
+        return None
+    mean, error = np.array(curve.mean, float), np.array(curve.standard_error, float)
+    name = _ERROR_NAMES.get(record.family, "Mean deviance")
+    return ValidationCurve(np.array(curve.alphas), mean, error, record.alpha, name)
+
+
+def penalty_path(record: Record, estimation: Estimation) -> PenaltyPath:
+    alphas = np.array(record.curve.alphas) if record.curve else estimation.grid()[0]
+    shown, kept = np.empty(0, np.intp), []
+    for solution in estimation.path(alphas.tolist(), estimation.training.data):
+        slopes = solution.coef[1:].reshape(len(solution.coef) - 1, -1)
+        new = np.setdiff1d(np.flatnonzero(slopes.any(axis=1)), shown)
+        shown = np.append(shown, new)[:_MOST_PATHS]
+        kept.append(solution.coef[1 + shown].T)
+    coefs = np.zeros((len(alphas), *kept[-1].shape))
+    for row, values in zip(coefs, kept, strict=True):
+        row[..., : values.shape[-1]] = values
+    names = estimation.training.design.names
+    return PenaltyPath(alphas, coefs, [names[1 + j] for j in shown], record.alpha)
