@@ -12,7 +12,7 @@ from gramian.cli.output import check_outputs, print_json, show
 Data = Annotated[
     list[str],
     Argument(
-        metavar="DATA...",
+        metavar="DATA",
         help="CSV, TSV, Parquet, Excel or svmlight files, a glob, or - for standard input.",
     ),
 ]

@@ -88,6 +88,12 @@ def plain_numbers(sample: pl.DataFrame, names: list[str]) -> list[str]:
     return list(compress(names, plain))
 
 
+def looks_like_values(cells: pl.Series) -> bool:
+    """A quick look at whether most cells could be numbers or dates."""
+    matches = cells.gather_every(len(cells) // 1000 + 1).cast(pl.String).str.contains(_VALUE)
+    return 2 * matches.sum() > matches.count()
+
+
 def convert(cells: pl.Series, spelling: Spelling) -> pl.Series | None:
     """The values, or None if some cell is not spelt that way."""
     if spelling is TEXT or cells.dtype != pl.String:

@@ -33,7 +33,9 @@ class DelimitedFile:
             self._reading(),
             closing(record_blocks(self.path, self.encoding, _HEAD_BYTES)) as blocks,
         ):
-            lines = next(blocks, b"").decode().replace("\r\n", "\n").split("\n")[:HEAD_ROWS]
+            lines = (
+                next(blocks, (b"", True))[0].decode().replace("\r\n", "\n").split("\n")[:HEAD_ROWS]
+            )
         heads = {mark: [_split(line, mark) for line in lines] for mark in ",;\t|"}
         found = {mark: find_header(rows, options.hints) for mark, rows in heads.items()}
         separator = max(found, key=lambda mark: found[mark][0])
@@ -72,8 +74,7 @@ class DelimitedFile:
         schema = {str(j): pl.Float64 if j in numeric else pl.String for j in range(self._width)}
         line, has_text = self._skip + 1, len(floats) < len(columns)
         with self._reading():
-            for index, block in enumerate(record_blocks(self.path, self.encoding, size)):
-                is_last = len(block) < size
+            for index, (block, is_last) in enumerate(record_blocks(self.path, self.encoding, size)):
                 if index == 0:
                     block = b"".join(block.split(b"\n", self._skip)[self._skip :])
                 if is_last:

@@ -12,28 +12,29 @@ from typing import Any
 LONGEST_LINE = 64 << 20
 
 
-def record_blocks(path: Path, encoding: str, size: int) -> Generator[bytes, None, None]:
-    """Whole records as UTF-8, about `size` bytes at a time."""
+def record_blocks(
+    path: Path, encoding: str, size: int
+) -> Generator[tuple[bytes, bool], None, None]:
+    """Whole records as UTF-8, about `size` bytes at a time, and whether they are the last."""
     with path.open("rb") as raw:
         file: Any = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
             file = _Recoded(file, encoding)
-        is_first = True
-        while block := file.read(size):
-            if b"\n" not in block and b"\r" in block[:-1]:
-                block = (block + file.read()).replace(b"\r", b"\n")
-            rest = [file.readline(LONGEST_LINE)]
-            if len(rest[0]) >= LONGEST_LINE:
+        ahead = file.read(3).removeprefix(codecs.BOM_UTF8) + file.read(1)
+        while ahead:
+            parts = [ahead, file.read(size), file.readline(LONGEST_LINE)]
+            if not any(b"\n" in part for part in parts):
+                parts = [part.replace(b"\r", b"\n") for part in parts]
+            if len(parts[-1]) >= LONGEST_LINE:
                 raise csv.Error(f"a line is longer than {LONGEST_LINE >> 20} MB")
-            quotes = (block.count(b'"') if b'"' in block else 0) + rest[0].count(b'"')
+            quotes = sum(part.count(b'"') for part in parts if b'"' in part)
             # An odd count means a line break in a quoted cell, or else a stray inch mark.
             for line in islice(iter(file.readline, b""), 1000 * (quotes % 2)):
-                rest.append(line)
+                parts.append(line)
                 if (quotes := quotes + line.count(b'"')) % 2 == 0:
                     break
-            block = b"".join([block, *rest])
-            yield block.removeprefix(codecs.BOM_UTF8) if is_first else block
-            is_first = False
+            ahead = file.read(1)
+            yield b"".join(parts), not ahead
 
 
 class _Recoded:

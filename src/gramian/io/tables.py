@@ -1,6 +1,7 @@
 """One way to read named columns from frames and files."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -64,6 +65,7 @@ class Table:
         self._dtypes: dict[str, pl.DataType] = {}
         self._spellings: dict[str, Spelling] = {}
         self._trusted: list[Spelling] = []
+        self._presumed_text: set[str] = set()  # On the evidence of the first rows alone.
 
     def read(self, names: Iterable[str]) -> pl.DataFrame:
         """The columns `names`, under those names."""
@@ -114,12 +116,15 @@ class Table:
             self._spellings |= dict.fromkeys(cells.plain_numbers(sample.rows, names), cells.POINT)
         doubtful = []
         for survey in self._survey([sample], [n for n in names if n not in self._spellings]):
-            try:
-                self._spellings[survey.column] = survey.verdict()
-            except ValueError:
-                doubtful.append(survey.column)
-            else:
-                doubtful += [survey.column] * (survey.cells == 0)
+            name = survey.column
+            with suppress(ValueError):
+                self._spellings[name] = survey.verdict()
+            if name not in self._spellings or not survey.cells:
+                doubtful.append(name)
+            elif self._spellings[name] is cells.TEXT and not cells.looks_like_values(
+                sample.rows[name]
+            ):
+                self._presumed_text.add(name)
         self._learn_spellings(doubtful)
 
     def _sample(self, names: list[str]) -> Piece:
@@ -141,6 +146,7 @@ class Table:
         if names:
             surveys = self._survey(self._pieces(names), names)
             self._spellings |= {survey.column: survey.verdict() for survey in surveys}
+            self._presumed_text -= set(names)
 
     def _pieces(
         self, names: list[str], floats: Collection[str] = (), whole: bool = False
@@ -184,6 +190,8 @@ class Table:
 
     def _convert(self, column: pl.Series) -> pl.Series | None:
         """The column in its final type, or None if it is not spelt as expected."""
+        if column.name in self._presumed_text and cells.looks_like_values(column):
+            return None
         dtype = self._dtypes[column.name]
         dtype = pl.String() if dtype == pl.Categorical else dtype
         spelling = self._spellings.get(column.name, cells.TEXT)

@@ -19,7 +19,8 @@ def write_table(frames: Iterable[pl.DataFrame], path: Path) -> None:
         raise ValueError(f"Cannot write {path}: its name must end in .csv, .tsv or .parquet.")
     with atomic_write(path) as file:
         if suffix != ".parquet":
-            return write_csv(frames, file, _SEPARATORS[suffix])
+            write_csv(frames, file, _SEPARATORS[suffix])
+            return
         # Polars cannot append to a Parquet file, but it can join several as it reads them.
         with tempfile.TemporaryDirectory(dir=path.resolve().parent, prefix=".") as folder:
             parts = []
