@@ -1,0 +1,340 @@
+"""The loops of stochastic descent. Each row costs as much as it has entries."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gramian.arrays import Array, Floats, Indices
+from gramian.penalty import Penalty
+from gramian.runtime.compiler import inlined, inlined_loop, kernel
+from gramian.runtime.instructions import prefetch
+
+_AHEAD = 8
+# Dense rows touch every column, so they pay the penalty only this often.
+_SETTLE_EVERY = 16
+# A sparse column is centred, and so visited in every row, if this share of the rows store it.
+_COMMON = 0.25
+
+#: A record of the numbers that kernels carry from call to call.
+TALLY = np.dtype(
+    [(name, np.int64) for name in ("rows", "distinct", "filled", "touched")]
+    + [
+        (name, np.float64)
+        for name in (
+            *("intercept", "clock", "observed", "loss", "recent_loss", "recent_slopes"),
+            *("curvature", "batch_loss", "batch_slope", "batch_weight"),
+            *("averaged", "intercept_total"),
+        )
+    ],
+    align=True,
+)
+
+
+class Columns(NamedTuple):
+    """What is kept for each column. The model is intercept + (x - centre) @ coef."""
+
+    coef: Floats
+    centre: Floats
+    #: The column's multiplier of the step; 0 until it has varied.
+    rate: Floats
+    #: The weight of the rows that store it, and weighted sums of x - centre and of its square.
+    stored: Floats
+    sums: Floats
+    squares: Floats
+    #: The clock, which adds up the steps, when it last paid its penalty.
+    settled: Floats
+    #: How far the L1 penalty may still move it down, and up.
+    owed_down: Floats
+    owed_up: Floats
+    #: The unfinished batch's gradient; 1 if the column is in it; and a list of those that are.
+    gradient: Floats
+    marked: Floats
+    touched: Floats
+    #: The sum of its coefficient over the updates that are averaged, and how many that covers.
+    total: Floats
+    averaged: Floats
+
+
+class Steps(NamedTuple):
+    """After t rows the step on a batch's summed gradient is size / (delay + t) ** power."""
+
+    size: float
+    delay: float
+    power: float
+    batch_size: int
+    #: Whether to shorten a step that would take its rows' loss past zero and up the other side.
+    guarded: bool
+    #: Whether to add the rows to the columns' moments.
+    observing: bool
+    #: The intercept's column, 1 or 0, and its multiplier of the step.
+    constant: float
+    intercept_rate: float
+    #: The row from which updates are averaged, or 0 for never.
+    average: int = 0
+
+
+@kernel
+def learn(
+    entries: Any,
+    loss: Any,
+    targets: tuple[Floats, Floats, Floats],
+    order: Indices,
+    centred: tuple[Indices, Array],
+    columns: Columns,
+    tallies: Any,
+    penalty: Penalty,
+    steps: Steps,
+) -> None:
+    """Step through these rows. A weight or an offset may be one value for all of them."""
+    y, weights, offsets = targets
+    tally, coef, rate = tallies[0], columns.coef, columns.rate
+    places, values = np.empty(len(coef), np.uintp), np.empty(len(coef))
+    for slot, column in enumerate(centred[0]):
+        places[slot] = column
+    for k, i in enumerate(order):
+        ahead = order[min(k + _AHEAD, len(order) - 1)]
+        entries.prefetch(ahead)
+        prefetch(y, 8 * ahead)
+        prefetch(weights, 8 * min(ahead, len(weights) - 1))
+        prefetch(offsets, 8 * min(ahead, len(offsets) - 1))
+        weight = weights[min(i, len(weights) - 1)]
+        count = _read(entries, i, centred, columns, weight * steps.observing, places, values)
+        if steps.observing:
+            _observe(entries, places, values, count, weight, columns, tally, penalty)
+        if not entries.aligned() or steps.average or tally.rows % _SETTLE_EVERY == 0:
+            for slot in range(count):
+                _settle(columns, penalty, _column(entries, places, slot), tally)
+
+        eta, length = 0.0, steps.intercept_rate
+        for slot in range(count):
+            j = _column(entries, places, slot)
+            eta += values[slot] * coef[j]
+            length += values[slot] * values[slot] * rate[j]
+        value, slope = _weighted(
+            loss, y[i], eta, tally.intercept, offsets[min(i, len(offsets) - 1)], weight, tally
+        )
+
+        if steps.batch_size == 1:
+            step = _step(steps, tally.rows)
+            move = slope * _guard(steps, step, value, slope * slope * length)
+            for slot in range(count):
+                j = _column(entries, places, slot)
+                coef[j] -= move * rate[j] * values[slot]
+            _end_update(tally, steps, move, step * weight)
+        else:
+            _add_to_batch(entries, places, values, count, slope, columns, tally)
+            tally.batch_loss += value
+            tally.batch_weight += weight
+            if tally.filled == steps.batch_size:
+                _end_batch(columns, tally, steps)
+
+
+@inlined
+def _column(entries: Any, places: Array, slot: int) -> Any:
+    return np.uintp(slot) if entries.aligned() else places[slot]
+
+
+@inlined
+def _read(
+    entries: Any,
+    i: int,
+    centred: tuple[Indices, Array],
+    columns: Columns,
+    weight: float,
+    places: Array,
+    values: Floats,
+) -> Any:
+    """Put row i less the centre in `values`, the centred columns first, and return its length."""
+    if entries.aligned():
+        for position in entries.span(i):
+            values[position] = entries.entry(i, position)[1] - columns.centre[position]
+        return np.uintp(len(values))
+    listed, slots = centred
+    count = len(listed)
+    for slot in range(count):
+        values[slot] = -columns.centre[listed[slot]]
+    for position in entries.span(i):
+        j, value = entries.entry(i, position)
+        if value != 0:
+            columns.stored[j] += weight
+            if slots[j] >= 0:
+                values[slots[j]] += value
+            else:
+                places[count], values[count] = j, value
+                count += 1
+    return np.uintp(count)
+
+
+@inlined_loop
+def _observe(
+    entries: Any,
+    places: Array,
+    values: Floats,
+    count: int,
+    weight: float,
+    columns: Columns,
+    tally: Any,
+    penalty: Penalty,
+) -> None:
+    """Add a row to the moments, and give a rate to any column that varies for the first time."""
+    tally.observed += weight
+    tally.distinct += 1
+    fresh = 0
+    for slot in range(count):
+        j, value = _column(entries, places, slot), values[slot]
+        if entries.aligned():
+            columns.stored[j] += weight
+        columns.sums[j] += weight * value
+        columns.squares[j] += weight * value * value
+        fresh += (columns.rate[j] == 0) & (value != 0)
+    for slot in range(count if fresh else np.uintp(0)):
+        j = _column(entries, places, slot)
+        if columns.rate[j] == 0:
+            _settle(columns, penalty, j, tally)
+            _set_rate(columns, penalty, j, tally)
+
+
+@inlined
+def _set_rate(columns: Columns, penalty: Penalty, j: int, tally: Any) -> float:
+    """The inverse of the objective's curvature along column j. Returns the loss's share of that."""
+    curvature = tally.curvature * columns.squares[j] / tally.observed
+    columns.rate[j] = 1 / (curvature + penalty.l2[j]) if curvature > 1e-300 else 0.0
+    return curvature * columns.rate[j]
+
+
+@inlined
+def _weighted(
+    loss: Any, y: float, product: float, intercept: float, offset: float, weight: float, tally: Any
+) -> tuple[float, float]:
+    """A row's weighted loss and slope, which are added to the tally."""
+    value, slope, _ = loss.pointwise(y, product + (intercept + offset))
+    tally.rows += 1
+    tally.loss += weight * value + 0 * product  # A flat loss would hide a NaN.
+    tally.recent_loss += weight * value
+    tally.recent_slopes += weight * slope * slope
+    return weight * value, weight * slope
+
+
+@inlined
+def _step(steps: Steps, rows: int) -> float:
+    return steps.size / (steps.delay + rows) ** steps.power if steps.power else steps.size
+
+
+@inlined
+def _guard(steps: Steps, step: float, loss: float, fall: float) -> float:
+    """At most twice Polyak's step, which under squared loss fits a single row exactly."""
+    return 2 * loss / fall if steps.guarded and 0 < 2 * loss < step * fall else step
+
+
+@inlined
+def _settle(columns: Columns, penalty: Penalty, j: int, tally: Any) -> None:
+    """Apply the penalty that column j has run up.
+
+    L1 that finds the coefficient at zero stays owed, so that noise does not lift it off again
+    (the cumulative penalty of Tsuruoka, Tsujii and Ananiadou).
+    """
+    elapsed = (tally.clock - columns.settled[j]) * columns.rate[j]
+    columns.settled[j] = tally.clock
+    coef = columns.coef[j]
+    if not penalty.smooth:
+        down = columns.owed_down[j] + elapsed * penalty.l1[j]
+        up = columns.owed_up[j] + elapsed * penalty.l1[j]
+        paid = min(max(coef, -up), down) if penalty.l1[j] else 0.0
+        coef -= paid
+        columns.owed_down[j], columns.owed_up[j] = down - paid, up + paid
+    coef /= 1 + elapsed * penalty.l2[j]
+    if penalty.bounded:
+        coef = min(max(coef, penalty.lower[j]), penalty.upper[j])
+    columns.coef[j] = coef
+    if tally.averaged:
+        columns.total[j] += coef * (tally.averaged - columns.averaged[j])
+        columns.averaged[j] = tally.averaged
+
+
+@inlined
+def _end_update(tally: Any, steps: Steps, intercept_move: float, elapsed: float) -> None:
+    tally.intercept -= intercept_move * steps.intercept_rate
+    tally.clock += elapsed
+    if 0 < steps.average <= tally.rows:
+        tally.averaged += 1
+        tally.intercept_total += tally.intercept
+
+
+@inlined_loop
+def _add_to_batch(
+    entries: Any,
+    places: Array,
+    values: Floats,
+    count: int,
+    slope: float,
+    columns: Columns,
+    tally: Any,
+) -> None:
+    for slot in range(count):
+        columns.gradient[_column(entries, places, slot)] += slope * values[slot]
+    for slot in range(count if tally.touched < len(values) else np.uintp(0)):
+        j = _column(entries, places, slot)
+        if not columns.marked[j]:
+            columns.marked[j], columns.touched[tally.touched] = 1, j
+            tally.touched += 1
+    tally.batch_slope += slope
+    tally.filled += 1
+
+
+@inlined
+def _end_batch(columns: Columns, tally: Any, steps: Steps) -> None:
+    fall = tally.batch_slope**2 * steps.intercept_rate
+    for k in range(tally.touched):
+        j = np.uintp(columns.touched[k])
+        fall += columns.gradient[j] ** 2 * columns.rate[j]
+    step = _step(steps, (tally.rows - 1) // steps.batch_size + 1)
+    move = _guard(steps, step, tally.batch_loss, fall)
+    for k in range(tally.touched):
+        j = np.uintp(columns.touched[k])
+        columns.coef[j] -= move * columns.rate[j] * columns.gradient[j]
+        columns.gradient[j] = columns.marked[j] = 0
+    _end_update(tally, steps, move * tally.batch_slope, step * tally.batch_weight)
+    tally.filled = tally.touched = 0
+    tally.batch_loss = tally.batch_slope = tally.batch_weight = 0.0
+
+
+@kernel
+def catch_up(columns: Columns, tallies: Any, penalty: Penalty, steps: Steps) -> None:
+    """End an unfinished batch, and apply all the penalty that is due."""
+    tally = tallies[0]
+    if tally.filled:
+        _end_batch(columns, tally, steps)
+    for j in range(len(columns.coef)):
+        _settle(columns, penalty, j, tally)
+
+
+@kernel
+def rescale(columns: Columns, tallies: Any, penalty: Penalty, constant: float) -> float:
+    """Centre and scale by the moments so far. Returns a scaled row's mean squared length."""
+    tally, length = tallies[0], constant
+    for j in range(len(columns.coef)):
+        common = constant != 0 and columns.stored[j] >= _COMMON * tally.observed
+        _move_centre(columns, j, tally, common)
+        length += _set_rate(columns, penalty, j, tally)
+    return length
+
+
+@inlined
+def _move_centre(columns: Columns, j: int, tally: Any, to_mean: bool) -> None:
+    centre = columns.centre[j] + columns.sums[j] / tally.observed if to_mean else 0.0
+    move = centre - columns.centre[j]
+    columns.centre[j] = centre
+    columns.squares[j] += move * (move * tally.observed - 2 * columns.sums[j])
+    columns.sums[j] -= move * tally.observed
+    tally.intercept += move * columns.coef[j]
+    tally.intercept_total += move * columns.total[j]
+
+
+@kernel
+def shuffle(order: Indices, seed: int) -> None:
+    """Fisher and Yates's shuffle on Knuth's linear congruential generator, for its speed."""
+    state = np.uint64(seed)
+    for last in range(len(order) - 1, 0, -1):
+        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+        other = np.intp(np.intp(state >> np.uint64(12)) * 2.0**-52 * (last + 1))
+        order[last], order[other] = order[other], order[last]

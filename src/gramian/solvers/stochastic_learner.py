@@ -1,0 +1,166 @@
+"""The state of stochastic descent, which depends on the rows seen but not on how they arrived."""
+
+import math
+from copy import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from gramian.arrays import Floats, Indices
+from gramian.data.source import Rows
+from gramian.data.statistics import require_finite
+from gramian.losses import Loss
+from gramian.penalty import Penalty
+from gramian.runtime.threads import stop_if_abandoned
+from gramian.solvers import stochastic_kernels as kernels
+
+# The automatic step starts at this share of the step that would fit a typical row exactly, and
+# falls as 1/√rows once there have been this many rows for each column.
+_FIRST_STEP, _WARM = 0.5, 5
+# Values read in one call of a kernel, which Ctrl-C cannot interrupt.
+_MOST_VALUES = 4_000_000
+
+
+class Schedule(NamedTuple):
+    """A caller's step: size / (delay + t) ** power at update t, on the columns as given."""
+
+    size: float
+    delay: float = 0.0
+    power: float = 0.0
+
+
+class Learner:
+    """Without a schedule, it steps as if the columns were centred and scaled.
+
+    Scales and step are revised in stages that end at fixed counts of rows, and never at the end of
+    a call. A row that the scales do not suit yet is made harmless by the kernel's guard.
+    """
+
+    def __init__(self, start: Floats, constant: float, automatic: bool, average: int) -> None:
+        self.automatic = automatic
+        self.table = np.zeros((len(kernels.Columns._fields), len(start) - 1))
+        self.tallies = np.zeros(1, kernels.TALLY)
+        self.tally["intercept"], self.tally["curvature"] = constant * start[0], 1.0
+        self.columns.coef[:] = start[1:]
+        self.columns.rate[:] = not automatic
+        self.steps = kernels.Steps(
+            0.0, 0.0, 0.0, 1, automatic, automatic, constant, constant, average
+        )
+        self.stage_end = 1 if automatic else math.inf
+        #: What the passes of a fit multiply the step by.
+        self.damping = 1.0
+        #: The loss that shows divergence if it is far exceeded.
+        self.reference = 0.0
+
+    @property
+    def columns(self) -> kernels.Columns:
+        return kernels.Columns(*self.table)
+
+    @property
+    def tally(self) -> np.void:
+        return self.tallies[0]
+
+    def copy(self) -> Self:
+        twin = copy(self)
+        twin.table, twin.tallies = self.table.copy(), self.tallies.copy()
+        return twin
+
+    def resumed(self) -> Self:
+        """A copy that is ready for new rows."""
+        twin = self.copy()
+        if self.automatic and not self.steps.observing:
+            twin.steps = self.steps._replace(observing=True)
+            twin.stage_end = int(self.tally["rows"]) + 1
+        return twin
+
+    def coef(self, penalty: Penalty) -> Floats:
+        """The intercept and the slopes as they stand, in the caller's units."""
+        twin = self.copy()
+        kernels.catch_up(twin.columns, twin.tallies, _of_slopes(penalty), twin.steps)
+        columns, tally = twin.columns, twin.tally
+        intercept, coef = tally["intercept"], columns.coef
+        with np.errstate(invalid="ignore", over="ignore"):
+            if count := tally["averaged"]:
+                intercept, coef = tally["intercept_total"] / count, columns.total / count
+            return penalty.clip(np.append(intercept - (coef * columns.centre).sum(), coef))
+
+    def learn(
+        self,
+        rows: Rows,
+        entries: object,
+        order: Indices,
+        loss: Loss,
+        penalty: Penalty,
+        batch_size: int,
+        schedule: Schedule | None,
+    ) -> float:
+        """Step through rows in this order. Returns their total loss, each before its own step."""
+        penalty, columns = _of_slopes(penalty), self.columns
+        if batch_size != self.steps.batch_size:
+            kernels.catch_up(columns, self.tallies, penalty, self.steps)
+            self.steps = self.steps._replace(batch_size=batch_size)
+        if schedule is not None:
+            size, delay, power = map(float, schedule)
+            size *= self.damping / batch_size
+            self.steps = self.steps._replace(size=size, delay=delay, power=power)
+        elif self.tally["rows"] == 0 and self.steps.constant:
+            columns.centre[:] = rows.X.rows(order[:1]).to_array()[0, 1:]
+            require_finite(columns.centre)
+            self.tally["intercept"] += (columns.centre * columns.coef).sum()
+        targets = rows.y, rows.weights, np.zeros(1) if rows.offset is None else rows.offset
+        learn, most = loss.specialise(kernels.learn), 1 + _MOST_VALUES // (rows.X.row_size + 20)
+        self.tally["loss"] = 0.0
+        while len(order) and math.isfinite(self.tally["loss"]):
+            stop_if_abandoned()
+            count = int(min(most, self.stage_end - int(self.tally["rows"])))
+            part, order = order[:count], order[count:]
+            state = self._centred(), columns, self.tallies, penalty, self.steps
+            learn(entries, loss.fields, targets, part, *state)
+            if self.tally["rows"] == self.stage_end:
+                self._next_stage(penalty)
+        require_finite(columns.squares)
+        return float(self.tally["loss"])
+
+    def next_pass(self, penalty: Penalty, damping: float) -> None:
+        """Prepare to see the same rows again. Their moments are now known."""
+        penalty, self.damping = _of_slopes(penalty), damping
+        kernels.catch_up(self.columns, self.tallies, penalty, self.steps)
+        # Over a whole pass the noise cancels, so older debts would only hold wrong zeros.
+        self.columns.owed_down[:] = self.columns.owed_up[:] = 0
+        if self.automatic:
+            self._next_stage(penalty)
+            self.steps, self.stage_end = self.steps._replace(observing=False), math.inf
+
+    def _next_stage(self, penalty: Penalty) -> None:
+        tally, steps, seen = self.tally, self.steps, int(self.tally["rows"])
+        distinct = int(tally["distinct"])
+        kernels.catch_up(self.columns, self.tallies, penalty, steps)
+        if min(tally["recent_loss"], tally["recent_slopes"]) > 1e-300:
+            # The parabola with the recent slopes and losses gives the step the target's units.
+            tally["curvature"] = tally["recent_slopes"] / (2 * tally["recent_loss"])
+        tally["recent_slopes"] /= 4
+        tally["recent_loss"] /= 4
+        length = kernels.rescale(self.columns, self.tallies, penalty, steps.constant)
+        # Rows of one batch push the same way as far as the columns are correlated.
+        length = max(length, 1.0)
+        length += (min(steps.batch_size, distinct) - 1) * math.sqrt(length)
+        decay = math.sqrt(1 + distinct / (_WARM * length))
+        mean_weight = tally["observed"] / distinct
+        self.steps = steps._replace(
+            size=float(self.damping * _FIRST_STEP / (length * decay * mean_weight)),
+            intercept_rate=float(steps.constant / tally["curvature"]),
+        )
+        more = 1 + distinct // 2
+        self.stage_end = seen + (more - more % steps.batch_size or more)
+
+    def _centred(self) -> tuple[Indices, Indices]:
+        """The columns that have a centre, and each column's place among them or -1."""
+        listed = np.flatnonzero(self.columns.centre)
+        slots = np.full(self.table.shape[1], -1)
+        slots[listed] = np.arange(len(listed))
+        return listed, slots
+
+
+def _of_slopes(penalty: Penalty) -> Penalty:
+    l1, l2, lower, upper, smooth, bounded = penalty
+    return Penalty(l1[1:], l2[1:], lower[1:], upper[1:], smooth, bounded)
