@@ -177,6 +177,23 @@ def test_bounds_match_a_general_solver():
     )
 
 
+def test_bounded_fits_have_the_minimum_norm_too():
+    with pytest.warns(g.RankWarning):
+        model = g.LinearRegression(positive=True).fit(np.c_[Z, 2 * Z[:, 0]], y)
+    a, b, c = g.LinearRegression(positive=True).fit(Z, y).coef_
+    assert_allclose(model.coef_, [a / 5, b, c, 2 * a / 5], rtol=1e-5)
+
+
+@pytest.mark.parametrize("solver", ["auto", "cg"])
+def test_a_vanishing_ridge_is_the_minimum_norm_fit(solver):
+    X = np.random.default_rng(0).standard_normal((20, 50))
+    assert_allclose(
+        coefficients(g.Ridge(1e-16, solver=solver).fit(X, y[:20])),
+        minimum_norm(X, y[:20]),
+        atol=1e-7,
+    )
+
+
 def test_an_offset_is_subtracted_from_the_target():
     model = g.Lasso(0.1).fit(Z, y + w, offset=w)
     assert_allclose(model.predict(Z, offset=w), g.Lasso(0.1).fit(Z, y).predict(Z) + w)

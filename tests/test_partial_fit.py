@@ -16,7 +16,7 @@ from support import Z, coefficients, w, y, yc
     "model",
     [
         g.LinearRegression(),
-        g.LinearRegression(positive=True),
+        g.Ridge(positive=True),
         g.Ridge(5, standardize=True),
         g.Ridge(fit_intercept=False),
     ],

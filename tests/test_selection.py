@@ -125,6 +125,12 @@ def test_logistic_cv_is_scikit_learns(target, options):
         )
 
 
+def test_scorers_cope_with_text_labels():
+    options = {"Cs": 3, "scoring": "f1"}
+    text = g.LogisticRegressionCV(**options).fit(Z, np.array(["no", "yes"])[yb])
+    assert_array_equal(text.scores_, g.LogisticRegressionCV(**options).fit(Z, yb).scores_)
+
+
 def test_groups_reach_the_splitter():
     groups, splitter = np.arange(60) % 7, model_selection.LeaveOneGroupOut()
     expected = g.LassoCV(cv=list(splitter.split(Z, y, groups))).fit(Z, y).mse_path_

@@ -13,28 +13,20 @@ from gramian.data import inputs
 from gramian.data.block import Block
 from gramian.errors import caller_depth
 from gramian.estimators.base import SeparationWarning
-from gramian.estimators.classifier import Classifier, log_probabilities, probabilities
+from gramian.estimators.classifier import Classifier, Probabilistic
 from gramian.inference.calibration import class_columns
 from gramian.losses import Logistic, Loss, Softmax
 
 _PRECISION = 1e-10
 
 
-class PlattScaling(Classifier):
+class PlattScaling(Classifier, Probabilistic):
     """The second class has probability expit(coef_ · score + intercept_) (Platt, 1999).
 
     Minimises the log loss against Platt's targets, which add one row of each class to each class's
     count, so that scores which separate the classes still have a finite fit.
     `X` holds one score for each row, from a model that was not trained on these rows.
     """
-
-    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
-        """A column of probabilities for each of `classes_`."""
-        return probabilities(self.decision_function(X, offset))
-
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
-        """The logarithm of `predict_proba`, finite even in the far tails."""
-        return log_probabilities(self.decision_function(X, offset))
 
     def _loss(self) -> Loss:
         return Logistic()
@@ -59,7 +51,7 @@ class PlattScaling(Classifier):
         return np.where(codes, (counts[1] + 1) / (counts[1] + 2), 1 / (counts[0] + 2)), weights
 
 
-class TemperatureScaling(ClassifierMixin, BaseEstimator):
+class TemperatureScaling(Probabilistic, ClassifierMixin, BaseEstimator):
     """Probabilities are softmax(scores / temperature_), which keeps the order of the classes.
 
     The temperature minimises the log loss (Guo et al., 2017). It is infinite where the scores do
@@ -84,22 +76,16 @@ class TemperatureScaling(ClassifierMixin, BaseEstimator):
         self.classes_ = classes
         return self
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The scaled scores: a column for each class, or for two classes that of the second."""
+        if offset is not None:
+            raise ValueError("TemperatureScaling takes no offset. Add it to the scores.")
         scores = self._read_new(X) / self.temperature_
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: Any) -> Array:
         best = self._read_new(X).argmax(axis=1)
         return self.classes_.take(best)
-
-    def predict_proba(self, X: Any) -> Floats:
-        """A column of probabilities for each of `classes_`."""
-        return probabilities(self.decision_function(X))
-
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`, finite even in the far tails."""
-        return log_probabilities(self.decision_function(X))
 
     def _read_new(self, X: Any) -> Floats:
         check_is_fitted(self)

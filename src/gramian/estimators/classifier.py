@@ -71,6 +71,20 @@ class Classifier(ClassifierMixin, LinearModel):
         self.coef_, self.intercept_ = np.atleast_2d(self.coef_), np.atleast_1d(self.intercept_)
 
 
+class Probabilistic:
+    """Probabilities for a classifier whose decision function is a logit."""
+
+    decision_function: Any
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
+        """A column of probabilities for each of `classes_`."""
+        return probabilities(self.decision_function(X, offset))
+
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
+        """The logarithm of `predict_proba`, finite even in the far tails."""
+        return log_probabilities(self.decision_function(X, offset))
+
+
 def probabilities(scores: Floats) -> Floats:
     """A column for each class, from a decision function."""
     if scores.ndim == 2:

@@ -16,7 +16,7 @@ from gramian.data.labels import encode_labels
 from gramian.data.sparse import Sparse
 from gramian.errors import NonFiniteError
 from gramian.estimators.base import LinearModel, Regressor
-from gramian.estimators.classifier import Classifier, log_probabilities, probabilities
+from gramian.estimators.classifier import Classifier, Probabilistic
 from gramian.estimators.options import estimator
 from gramian.losses import Logistic, Loss
 from gramian.runtime.compiler import kernel
@@ -142,7 +142,7 @@ class FTRLRegressor(Proximal, Regressor):
 
 
 @estimator
-class FTRLClassifier(Proximal, Classifier):
+class FTRLClassifier(Proximal, Classifier, Probabilistic):
     """FTRL-Proximal (McMahan et al., 2013) on the log loss of two classes.
 
     After each call, `progressive_scores_` holds each row's logit before its step, and `gradients_`
@@ -161,14 +161,6 @@ class FTRLClassifier(Proximal, Classifier):
         `classes` is needed only if the first batch has one label, and it is not -1, 0 or 1.
         """
         return self._learn(X, y, sample_weight, offset, classes, afresh=False)
-
-    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
-        """A column of probabilities for each of `classes_`."""
-        return probabilities(self.decision_function(X, offset))
-
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
-        """The logarithm of `predict_proba`, finite even in the far tails."""
-        return log_probabilities(self.decision_function(X, offset))
 
     def _loss(self) -> Loss:
         return Logistic()

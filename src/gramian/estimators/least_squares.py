@@ -93,7 +93,7 @@ class Ridge(Incremental, PenalisedSquares, Iterative):
         if data.target_shift.shape != alphas.shape:
             raise ValueError(
                 "Number of targets and number of penalties do not correspond: "
-                f"{len(alphas)} != {data.target_shift.size}. Give one alpha, or one for each target."
+                f"{len(alphas)} != {data.target_shift.size}. Give one, or one for each target."
             )
         return side_by_side(
             [self._minimise(one_target(data, k), 0.0, a) for k, a in enumerate(alphas)]

@@ -6,8 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gramian import parameters
-from gramian.arrays import Floats
-from gramian.estimators.classifier import Classifier, log_probabilities, probabilities
+from gramian.estimators.classifier import Classifier, Probabilistic
 from gramian.estimators.options import Iterative, estimator
 from gramian.losses import Logistic, Loss, Softmax
 from gramian.solvers import Solution
@@ -17,7 +16,7 @@ _LOGISTIC = Logistic()
 
 
 @estimator
-class LogLoss(Classifier, Iterative):
+class LogLoss(Classifier, Probabilistic, Iterative):
     """Logistic regression for two classes and multinomial for more, with or without validation."""
 
     _: KW_ONLY
@@ -29,14 +28,6 @@ class LogLoss(Classifier, Iterative):
     intercept_scaling: float = 1
     random_state: Any = None
     verbose: int = 0
-
-    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
-        """A column of probabilities for each of `classes_`."""
-        return probabilities(self.decision_function(X, offset))
-
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
-        """The logarithm of `predict_proba`, finite even in the far tails."""
-        return log_probabilities(self.decision_function(X, offset))
 
     def _store(self, solution: Solution) -> None:
         super()._store(solution)

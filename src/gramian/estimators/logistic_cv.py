@@ -118,7 +118,9 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
         self.coefs_paths_: Any = coefs.reshape(*shape, *coefs.shape[2:])[:, :, order]
         if self.use_legacy_attributes:
             labels = self.classes_[-coefs.shape[2] :]
-            legacy = (lambda a: a.swapaxes(1, 2)) if len(runs) > 1 else (lambda a: a[:, 0])
+            legacy = (
+                (lambda a: a.swapaxes(1, 2)) if self.l1_ratios is not None else (lambda a: a[:, 0])
+            )
             self.scores_ = dict.fromkeys(labels, legacy(self.scores_))
             self.coefs_paths_ = dict(
                 zip(labels, np.moveaxis(legacy(self.coefs_paths_), -2, 0), strict=True)

@@ -1,6 +1,7 @@
 """What the estimators that choose their own penalty share."""
 
 import copy
+import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY
 from functools import partial
@@ -76,6 +77,15 @@ class Validated(LinearModel):
     def _scorer_judge(self, scoring: Any, given: dict[str, Any]) -> Judge:
         """A judge from one of scikit-learn's scorers, which sees rows as the caller gave them."""
         scorer = check_scoring(self, scoring)
+        if is_classifier(self) and hasattr(scorer, "_kwargs"):
+            # A test fold may lack a class, and the positive label need not be 1.
+            known = {"labels": self.classes_, "pos_label": self.classes_[-1]}
+            wanted = inspect.signature(scorer._score_func).parameters
+            known = {name: value for name, value in known.items() if name in wanted}
+            if len(self.classes_) > 2:
+                known.pop("pos_label", None)
+            scorer = copy.copy(scorer)
+            scorer._kwargs = known | scorer._kwargs
         X, y = (v if hasattr(v, "shape") else np.asarray(v) for v in (given["X"], given["y"]))
         X, y = indexable(X, y)
 

@@ -10,6 +10,7 @@ from gramian.data import statistics
 from gramian.data.source import Source
 from gramian.losses import Loss, Pinball
 from gramian.penalty import no_penalty
+from gramian.solvers.bounded_squares import bounded_squares
 from gramian.solvers.conjugate_gradients import ConjugateGradients
 from gramian.solvers.coordinate_descent import CoordinateDescent
 from gramian.solvers.dependence import without_dependence
@@ -109,32 +110,16 @@ def _reduce(
         prepare_path(data, problem.loss, settings)
         return each_target(_reduce, problem, strengths, settings, start)
     if problem.is_least_squares and not (penalty.smooth or penalty.l1.any() or penalty.l2.any()):
-        return _bounded_squares(problem, strengths, settings, start)
+        unbounded = problem._replace(penalty=no_penalty(data.width))
+        if settings.solver == "auto" and _solves_directly(unbounded, settings):
+            return bounded_squares(_reduce, _iterate, problem, strengths, settings, start)
     free = int(penalty.free.sum())
     if 1 < free <= LARGEST_MATRIX or (free > 1 and _may_densify(problem)):
         return without_dependence(_screen, problem, strengths, settings, start)
     solutions = _screen(problem, strengths, settings, start)
-    if free == data.width > 1 and problem.is_least_squares:
-        return (with_minimum_norm(problem, solution) for solution in solutions)
+    if problem.is_least_squares and penalty.smooth and data.width > 1:
+        return map(partial(with_minimum_norm, problem), strengths, solutions)
     return solutions
-
-
-def _bounded_squares(
-    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
-) -> Iterator[Solution]:
-    """Try without the bounds first: that fit is more accurate, and tells the rank."""
-    unbounded, found = problem._replace(penalty=no_penalty(problem.data.width)), None
-    if settings.solver == "auto" and _solves_directly(unbounded, settings):
-        (found,) = _reduce(unbounded, (1.0,), settings, None)
-        if np.array_equal(problem.penalty.clip(found.coef), found.coef):
-            return iter([found] * len(strengths))
-    solutions = _iterate(problem, strengths, settings, start)
-    if found is None:
-        return solutions
-    return (
-        s._replace(rank=found.rank, dependent=found.dependent, factor=found.factor)
-        for s in solutions
-    )
 
 
 def _screen(

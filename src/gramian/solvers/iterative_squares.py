@@ -8,6 +8,7 @@ from gramian.arrays import Floats
 from gramian.penalty import Penalty
 from gramian.solvers.conjugate_gradients import ConjugateGradients
 from gramian.solvers.coordinate_descent import CoordinateDescent
+from gramian.solvers.gap import LEAST_CURVATURE
 from gramian.solvers.objective import Objective
 from gramian.solvers.problem import Problem, Settings
 from gramian.solvers.solution import Solution, Status
@@ -28,7 +29,7 @@ def iterative_squares(
     model = build(problem.data, problem.loss, objective.null, settings.max_iter)
     # A gap is quadratic in the error of ridge coefficients, which should match a direct solve.
     aim = settings.aim(problem.data, len(strengths))
-    aim = aim * 1e-4 if problem.penalty.smooth else max(aim, 1e-12)
+    aim = aim**1.6 if problem.penalty.smooth else max(aim, 1e-12)
 
     def minimise(guess: Floats | None, penalty: Penalty) -> Solution:
         point, done = objective.first_point(guess, penalty), 0
@@ -50,10 +51,16 @@ def iterative_squares(
     return objective.follow(minimise, strengths, objective.centre(start))
 
 
-def with_minimum_norm(problem: Problem, solution: Solution) -> Solution:
-    """Find any dependence behind an iterative, unpenalised fit, and undo its effect."""
-    data, none = problem.data, problem.penalty.l2
+def with_minimum_norm(problem: Problem, strength: float, solution: Solution) -> Solution:
+    """Undo the effect of dependent columns on an iterative fit with no penalty, or next to none."""
+    data, l2, none = problem.data, strength * problem.penalty.l2, np.zeros(problem.data.width)
+    if np.ptp(l2[1:]) > 0:
+        return solution
     model = ConjugateGradients(data, problem.loss, solution.coef)
+    if l2[1] > LEAST_CURVATURE * model.diagonal[1:].min(
+        where=model.diagonal[1:] > 0, initial=np.inf
+    ):
+        return solution
 
     def recover(coef: Floats, scaled: bool) -> tuple[Floats, bool]:
         """Coefficients with the same fitted values and the least norm, scaled or as given."""
@@ -65,7 +72,7 @@ def with_minimum_norm(problem: Problem, solution: Solution) -> Solution:
     lengths = np.sqrt(model.diagonal)
     probe = np.random.default_rng(0).standard_normal(data.width) / np.where(lengths > 0, lengths, 1)
     lost = np.abs(probe - recover(probe, True)[0]) * lengths > 1e-5
-    dependent = tuple(np.flatnonzero((lost | (lengths == 0))[1:]).tolist())
+    dependent = tuple(np.flatnonzero((lost | (lengths == 0))[1:]).tolist()) if l2[1] == 0 else ()
     if not lost.any():
         return solution._replace(dependent=dependent, rank=int((lengths[1:] > 0).sum()))
     centred, reached = recover(data.centre(solution.coef), False)

@@ -62,7 +62,7 @@ class Solution(NamedTuple):
             _warn(
                 f"The unpenalised columns of X have {rank}. Linearly dependent, with the intercept "
                 f"if there is one: {_list(self.dependent, names)}. Many fits are equally good; "
-                "this one has the minimum norm, where no bound binds. For a unique fit, drop "
+                "this one has the minimum norm. For a unique fit, drop "
                 "columns or add an L2 penalty.",
                 errors.RankWarning,
             )
