@@ -68,6 +68,7 @@ def infer(
             inputs.explain_non_finite(block, model._names())
         solution._replace(dependent=()).warn(names, ConvergenceWarning, SeparationWarning)
         fit = analyse(problem, solution, names, classes=classes)
+        fit.require("Standard errors", "sampling", "posterior", "penalised")
         covariance = sandwich.covariance(problem.data, fit, se, cluster, lags)
     return tables.table(fit, covariance, level, exponentiate)
 

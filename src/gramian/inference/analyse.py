@@ -34,11 +34,12 @@ def analyse(
     data, loss, penalty = problem
     names = [f"x{j}" for j in range(data.width - 1)] if names is None else list(map(str, names))
     coef = solution.coef[:, 1:] - solution.coef[:, :1] if loss.shape else solution.coef
-    centred, kind = data.centre(coef), _kind(problem)
-    bound = (solution.coef.T <= penalty.lower) | (solution.coef.T >= penalty.upper)
+    wide = coef.size > LARGEST_MATRIX
+    centred, kind = data.centre(coef), _kind(problem, wide)
+    bound = (penalty.lower >= solution.coef.T) | (penalty.upper <= solution.coef.T)
     at_bound = np.flatnonzero(np.atleast_2d(bound).any(axis=0))
     basis = aliased = at_bound[:0]
-    if not penalty.l1.any() and coef.size <= LARGEST_MATRIX:
+    if not (penalty.l1.any() or wide):
         aliased, centred = _aliases(problem, solution, at_bound, centred)
         coef = data.uncentre(centred) if len(aliased) else coef
         columns = np.arange(int(not data.X.constant), data.width)
@@ -72,13 +73,13 @@ def analyse(
     return fit
 
 
-def _kind(problem: Problem) -> Kind:
+def _kind(problem: Problem, wide: bool) -> Kind:
     _, loss, penalty = problem
-    if penalty.l1.any() or np.prod(problem.shape) > LARGEST_MATRIX:
+    if penalty.l1.any():
         return "penalised"
     if penalty.l2.any():
-        return "penalised" if is_robust(loss) else "posterior"
-    return "sampling"
+        return "penalised" if is_robust(loss) or wide else "posterior"
+    return "too wide" if wide else "sampling"
 
 
 def _terms(
@@ -116,6 +117,8 @@ def _shrinkage(upper: Floats, ridge: Floats, contrasts: int) -> float:
 
 def _separated(problem: Problem, solution: Solution, fit: Inference) -> tuple[int, ...]:
     """The solver's diverging columns, and any other that they leave undetermined."""
+    if not len(fit.basis):
+        return tuple(sorted(j + 1 for j in solution.diverging))
     if fit.statistics.deviance < 1e-4 * (fit.statistics.null_deviance or 0):
         return tuple(fit.basis.tolist())
     zeros = np.zeros(len(fit.coef))

@@ -34,7 +34,7 @@ def term_tests(fit: Inference, type: int = 2, covariance: Covariance | None = No
     """
     if type not in (1, 2):
         raise ValueError(f"type must be 1 (sequential) or 2, not {type!r}.")
-    _require_sampling(fit)
+    fit.require("P-values", "sampling")
     covariance = covariance or fit.covariance
     effects = fit.upper @ fit.centred[fit.basis].ravel()
     rows: list[tuple[str, int, float | None, float | None, float | None]] = []
@@ -59,7 +59,7 @@ def term_tests(fit: Inference, type: int = 2, covariance: Covariance | None = No
 def compare(first: Inference, second: Inference) -> Test:
     """The F or likelihood ratio test of two fits to the same rows, one nested in the other."""
     for fit in (first, second):
-        _require_sampling(fit)
+        fit.require("P-values", "sampling")
         if is_robust(fit.loss) or fit.firth:
             raise ValueError("Huber, quantile and Firth fits have no deviance test. Test a term.")
     small, large = sorted((first.statistics, second.statistics), key=lambda whole: whole.rank)
@@ -68,15 +68,13 @@ def compare(first: Inference, second: Inference) -> Test:
             "The models differ in their family or their number of rows "
             f"({small.n_rows} and {large.n_rows}). Fit both to the same rows."
         )
+    nulls = small.null_deviance or 0.0, large.null_deviance or 0.0
+    if first.intercept == second.intercept and not np.isclose(*nulls, rtol=1e-6, atol=0):
+        raise ValueError("The models differ in their response, weights or offset. Use the same.")
     if small.rank == large.rank or small.deviance < large.deviance * (1 - 1e-9):
         raise ValueError("Neither model is nested in the other. Compare their AIC instead.")
     fall = (small.deviance - large.deviance) / (large.dispersion or np.nan)
     return judge(fall, large.rank - small.rank, min(first.df, second.df))
-
-
-def _require_sampling(fit: Inference) -> None:
-    if fit.kind != "sampling":
-        raise ValueError("A penalised fit has no valid p-values. Fit without the penalty to test.")
 
 
 def _within(term: Term, other: Term) -> bool:

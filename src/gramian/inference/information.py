@@ -11,11 +11,11 @@ from gramian.data import statistics
 from gramian.data.source import Rows, Source
 from gramian.losses import Huber, Loss, Pinball, Squared
 from gramian.solvers import Problem
-from gramian.solvers.factor import Factor, cholesky, stable_root
+from gramian.solvers.factor import Factor, cholesky, stable_root, upper_root
 from gramian.solvers.hessian import mean_hessian
 
 # Up to this condition a Gram matrix leaves eleven digits. Small data always get QR.
-_GRAM_LIMIT = 1e5
+GRAM_LIMIT = 1e5
 SMALL = 20_000
 # Rows that separation made certain keep this share of their weight, so that a root exists.
 _TRACE = 1e-14
@@ -59,11 +59,17 @@ def information_root(problem: Problem, centred: Floats, basis: Indices) -> Float
             gram = statistics.gram(data)
         else:
             gram = data.sum(partial(_gram, weigh), data.X.gram_cost + 30, data.width**2)
-        factor = cholesky(gram[np.ix_(basis, basis)], ridge, np.zeros(len(basis)), _GRAM_LIMIT)
+        factor = cholesky(gram[np.ix_(basis, basis)], ridge, np.zeros(len(basis)), GRAM_LIMIT)
         if factor is not None and not len(factor.dependent):
             return factor.upper
     root = statistics.r_factor(data, weigh)[:, basis]
-    return statistics.triangle(np.vstack([root, np.diag(np.sqrt(ridge))]))
+    upper = statistics.triangle(np.vstack([root, np.diag(np.sqrt(ridge))]))
+    if data.size <= SMALL and type(loss) is Squared and not ridge.any():
+        # The whitened rows should be orthonormal. Fold what they lack back into the root.
+        correction = upper_root(data.sum(partial(_whitened_gram, upper, basis)))
+        if correction is not None:
+            upper = (correction.astype(np.longdouble) @ upper).astype(np.float64)
+    return upper
 
 
 def expected_curvatures(loss: Loss, centred: Floats, rows: Rows) -> Floats:
@@ -86,6 +92,16 @@ def with_first_class(contrasts: Floats) -> Floats:
 
 def _gram(weigh: Callable[[Rows], Floats], rows: Rows) -> Floats:
     return rows.X.gram(weigh(rows))
+
+
+def _whitened_gram(upper: Floats, basis: Indices, rows: Rows) -> Floats:
+    """Of design @ inv(upper), in extended precision where the processor has it."""
+    design = rows.X.unshifted(rows.X.constant).to_array().astype(np.longdouble)
+    design = (design - np.append(0, rows.X.shift))[:, basis]
+    for j, column in enumerate(upper.T):
+        design[:, j] = (design[:, j] - design[:, :j] @ column[:j]) / column[j]
+    whitened = design.astype(np.float64)
+    return (whitened.T * rows.weights) @ whitened
 
 
 def _contrast_root(problem: Problem, centred: Floats, basis: Indices, ridge: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -92,7 +93,8 @@ def _sums(loss: Loss, centred: Floats, rows: Rows) -> Floats:
     """The deviance, Pearson's statistic, and the part of the likelihood that only y decides."""
     y, weights = rows.y, rows.weights
     total, slopes, _ = loss.evaluate(y, rows.eta(with_first_class(centred)), weights)
-    pearson = constant = 0.0
+    pearson: Any = 0.0
+    constant: Any = 0.0
     if not has_unit_dispersion(loss):
         pearson = np.sum(slopes**2 / expected_curvatures(loss, centred, rows))
     if isinstance(loss, Poisson):

@@ -9,10 +9,12 @@ from scipy import linalg
 
 from gramian import losses
 from gramian.arrays import Floats, Indices
+from gramian.solvers.problem import LARGEST_MATRIX
 
 INTERCEPT = "(Intercept)"
 #: "sampling" has tests and intervals, "posterior" (ridge) only intervals, "penalised" neither.
-Kind = Literal["sampling", "posterior", "penalised"]
+#: "too wide" has no penalty, but too many coefficients for a covariance.
+Kind = Literal["sampling", "posterior", "penalised", "too wide"]
 
 
 class InferenceWarning(UserWarning):
@@ -54,7 +56,7 @@ class Statistics:
 
 
 class Covariance(NamedTuple):
-    """A covariance of `upper @ coefficients`, in which coordinates the information is the identity."""
+    """Of the coordinates `upper @ coefficients`, in which the information is the identity."""
 
     name: str
     matrix: Floats
@@ -136,6 +138,13 @@ class Inference:
         matrix = np.eye(len(self.upper)) * (np.nan if dispersion is None else dispersion)
         return Covariance("posterior" if self.kind == "posterior" else "classical", matrix, self.df)
 
+    def require(self, what: str, *kinds: Kind) -> None:
+        """Raise ValueError unless the fit is of one of the kinds that offer this."""
+        if self.kind == "too wide":
+            raise ValueError(f"{what} need at most {LARGEST_MATRIX} coefficients. Use fewer terms.")
+        if self.kind not in kinds:
+            raise ValueError(f"{what} are not valid after this penalty. Fit without it.")
+
     def coordinates(self, term: Term) -> Indices:
         """The rows and columns of `upper` that belong to a term."""
         inside = np.isin(self.basis - 1, term.columns)
@@ -164,16 +173,13 @@ class Inference:
             shapes |= {} if state["sandwich"] is None else {"sandwich": square}
             read: dict[str, Any] = {name: tuple(state[name]) for name in _TUPLES}
             read |= {k: np.array(state[k], float).reshape(shape) for k, shape in shapes.items()}
-            return cls(
-                **state
-                | read
-                | {
-                    "basis": np.arange(width)[basis],
-                    "loss": _LOSSES[loss.pop("name")](**loss),
-                    "terms": tuple(Term(n, tuple(c), tuple(v)) for n, c, v in state["terms"]),
-                    "statistics": Statistics(**state["statistics"]),
-                }
-            )
+            read |= {
+                "basis": np.arange(width)[basis],
+                "loss": _LOSSES[loss.pop("name")](**loss),
+                "terms": tuple(Term(n, tuple(c), tuple(v)) for n, c, v in state["terms"]),
+                "statistics": Statistics(**state["statistics"]),
+            }
+            return cls(**state | read)
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise ValueError(f"The stored inference is damaged ({error!r}). Fit again.") from None
 

@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 
 from gramian import errors
-from gramian.arrays import Floats
+from gramian.arrays import Floats, zeros
 from gramian.data.source import Rows, Source
 from gramian.inference import scores
 from gramian.inference.clusters import clustered
+from gramian.inference.information import GRAM_LIMIT
 from gramian.inference.result import Covariance, Inference, InferenceWarning
 from gramian.losses import Pinball
+from gramian.solvers import triangular
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "newey-west")
+_POWERS = {"HC2": 1, "HC3": 2}
 _SPELLINGS = {name.lower(): name for name in ERRORS} | {"hac": "newey-west"}
 
 
@@ -52,9 +55,8 @@ def covariance(
     name = choose(se, cluster, lags)
     if name == "classical":
         return fit.covariance
-    if fit.kind != "sampling":
-        raise ValueError(f"{name} errors are not valid after a penalty. Fit without it.")
-    if name in ("HC2", "HC3") and (fit.loss.shape or isinstance(fit.loss, Pinball)):
+    fit.require(f"{name} errors", "sampling")
+    if name in _POWERS and (fit.loss.shape or isinstance(fit.loss, Pinball)):
         raise ValueError(f"{name} needs leverages, which this loss lacks. Use 'HC0' or 'HC1'.")
     if cluster is not None:
         found = clustered(data, fit, cluster, name != "HC0")
@@ -65,8 +67,7 @@ def covariance(
             name = f"Newey-West, {lags} lags"
             meat = data.sum(partial(_serial, fit, lags), *scores.pass_cost(data, fit)).products
         else:
-            power = {"HC2": 0.5, "HC3": 1.0}.get(name, 0.0)
-            meat, alone = data.sum(partial(_meat, fit, power), *scores.pass_cost(data, fit))
+            meat, alone = _meat(data, fit, name)
             unknown = np.array(alone) if alone else None
         found = Covariance(name, meat * correction, fit.df, unknown)
     _warn_if_undefined(fit, found)
@@ -79,8 +80,8 @@ def default_sandwich(data: Source, fit: Inference) -> Floats | None:
         return None
     if isinstance(fit.loss, Pinball):
         variance = fit.loss.quantile * (1 - fit.loss.quantile)
-        return variance * data.sum(partial(_design_meat, fit), *scores.pass_cost(data, fit))
-    return _correction(fit) * data.sum(partial(_meat, fit, 0.0), *scores.pass_cost(data, fit))[0]
+        return variance * _meat(data, fit, "design")[0]
+    return _correction(fit) * _meat(data, fit, "HC0")[0]
 
 
 def _correction(fit: Inference) -> float:
@@ -93,22 +94,36 @@ def _check_lags(lags: int | None, n_rows: int) -> int:
     return int(4 * (n_rows / 100) ** (2 / 9) if lags is None else lags)
 
 
-def _meat(fit: Inference, power: float, rows: Rows) -> tuple[Floats, list[Floats]]:
-    """The squares of the scores over (1 - leverage)**power, and the rows of leverage 1."""
-    if not power:
-        values = scores.scores(fit, rows)
-        return values.T @ values, []
-    values = rows.X.matvec(fit.root)
-    room = 1 - scores.leverages(fit, rows, values)
-    alone = room < scores.SELF_FITTED
-    directions = [row / np.linalg.norm(row) for row in values[alone]] if alone.any() else []
-    room[alone] = np.inf
-    values *= (scores.slopes(fit, rows) / room**power)[:, None]
-    return values.T @ values, directions
+def _meat(data: Source, fit: Inference, kind: str) -> tuple[Floats, list[Floats]]:
+    """The sum of the scores' squares, and the directions of the rows that fit themselves."""
+    if fit.loss.shape:
+        return data.sum(partial(_squared_scores, fit), *scores.pass_cost(data, fit)), []
+    # Whitening the rows first keeps more digits. Whitening their sum is much quicker.
+    condition, _ = triangular.condition(np.ascontiguousarray(fit.upper), zeros(len(fit.upper)))
+    direct = condition < GRAM_LIMIT
+    cost, size = scores.pass_cost(data, fit)
+    if direct and kind not in _POWERS:
+        cost = data.X.pass_cost + data.X.gram_cost
+    meat, alone = data.sum(partial(_block_meat, fit, kind, direct), cost, size)
+    return fit.root.T @ meat @ fit.root if direct else meat, alone
 
 
-def _design_meat(fit: Inference, rows: Rows) -> Floats:
-    values = rows.X.matvec(fit.root) * rows.weights[:, None]
+def _block_meat(fit: Inference, kind: str, direct: bool, rows: Rows) -> tuple[Floats, list[Floats]]:
+    weights = np.square(rows.weights if kind == "design" else scores.slopes(fit, rows))
+    if direct and kind not in _POWERS:
+        return rows.X.gram(weights), []
+    whitened, directions = rows.X.matvec(fit.root), []
+    if kind in _POWERS:
+        room = 1 - scores.leverages(fit, rows, whitened)
+        alone = np.flatnonzero(room < scores.SELF_FITTED)
+        directions = [row / np.linalg.norm(row) for row in whitened[alone]]
+        room[alone] = np.inf
+        weights /= room ** _POWERS[kind]
+    return rows.X.gram(weights) if direct else (whitened.T * weights) @ whitened, directions
+
+
+def _squared_scores(fit: Inference, rows: Rows) -> Floats:
+    values = scores.scores(fit, rows)
     return values.T @ values
 
 
@@ -117,8 +132,9 @@ def _serial(fit: Inference, lags: int, rows: Rows) -> scores.Serial:
 
 
 def _warn_if_undefined(fit: Inference, found: Covariance) -> None:
-    undefined = np.isnan(found.variances(fit.loadings)).reshape(len(fit.names), -1).any(axis=1)
-    names = [repr(fit.names[j]) for j in fit.basis if undefined[j] and j not in fit.separated]
+    undefined = np.isnan(found.variances(fit.loadings)).reshape(len(fit.names), -1)
+    shown = [j for j in fit.basis if j not in fit.separated]
+    names = [repr(fit.names[j]) for j in shown if undefined[j].any()]
     if names:
         reason = "there are too few rows or clusters to estimate them"
         if found.unknown is not None:

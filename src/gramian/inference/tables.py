@@ -79,8 +79,7 @@ def intervals(
     """Limits for the mean at each row of X, an unshifted matrix or block, or for a new response."""
     if kind not in ("confidence", "prediction"):
         raise ValueError(f"The interval must be 'confidence' or 'prediction', not {kind!r}.")
-    if fit.kind == "penalised":
-        raise ValueError("This penalty leaves no valid intervals. Use none, or a ridge penalty.")
+    fit.require("Intervals", "sampling", "posterior")
     if fit.loss.shape or fit.separated:
         raise ValueError("Multinomial and separated fits have no intervals for new rows.")
     if kind == "prediction" and not fit.is_least_squares:
