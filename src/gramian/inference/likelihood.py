@@ -105,7 +105,7 @@ def _sums(loss: Loss, centred: Floats, rows: Rows) -> Floats:
         # A share is that of successes in `weights` trials.
         shares = (y > 0) & (y < 1)
         trials, y = weights[shares], y[shares]
-        entropy = trials @ binary_entropy(y)
+        entropy = float(trials @ binary_entropy(y))
         ways = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
         total, constant = total - entropy, ways.sum() - entropy
     return np.array([2 * total, pearson, constant])
