@@ -8,7 +8,7 @@ from gramian.arrays import Array, Floats
 
 
 class Bins(NamedTuple):
-    count: Array
+    size: Array
     centre: Floats
     mean: Floats
     variance: Floats

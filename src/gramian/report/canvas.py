@@ -64,10 +64,9 @@ def guide(ax: Axes, through: tuple[float, float], slope: float) -> None:
         ax.axline(through, slope=slope, **style)
 
 
-def legend(ax: Axes, handles: list[Any], labels: list[str], place: str, **more: Any) -> None:
-    box = ax.legend(
-        handles, [""] * len(handles), loc=place, fontsize=8, edgecolor="none", **more
-    )  # Labels come second, since Matplotlib hides any that start with an underscore.
+def legend(ax: Axes, handles: list[Any], labels: list[str], place: Any, **more: Any) -> None:
+    # Labels come second, since Matplotlib hides any that start with an underscore.
+    box = ax.legend(handles, [""] * len(handles), loc=place, fontsize=8, edgecolor="none", **more)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=shortened(label, 36), **LITERAL)
 

@@ -26,7 +26,7 @@ def plot_reliability(
 ) -> Figure:
     """Observed against predicted rates, in the bins of `calibration_error`.
 
-    A mark's area follows its bin's weight. Its bar is Wilson's 95% interval, with weights as counts.
+    A mark's area follows its bin's weight. Its bar is Wilson's 95% interval; weights are counts.
     """
     table = reliability(y, probabilities, bins, sample_weight, strategy=strategy, classes=classes)
     many = np.ndim(probabilities) == 2 and np.shape(probabilities)[1] > 2

@@ -11,11 +11,10 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from gramian.arrays import Floats
+from gramian.arrays import Floats, Indices
 from gramian.inference.calibration import reliability
 from gramian.report import bins
 from gramian.report.faults import Concern, Severity, faults
-from gramian.report.layout import by_column
 from gramian.report.results import FittedRows, Results, slopes
 from gramian.report.summary import Summary
 from gramian.report.wording import counted, listed, number, percent
@@ -33,7 +32,7 @@ def concerns(results: Results) -> list[Concern]:
         if rows is not None and has_noise(summary, rows):
             for check in (_curvature, _calibration, _dispersion, _variance, _order):
                 found += check(results, rows)
-            found += _influence(summary, rows)
+            found += [*_influence(summary, rows)] or _outliers(summary, rows)
         found += _collinearity(results)
     return sorted(found, key=lambda concern: concern.severity)
 
@@ -53,7 +52,8 @@ def has_noise(summary: Summary, rows: FittedRows) -> bool:
 def _dropped(summary: Summary) -> Iterator[Concern]:
     share = summary.n_dropped / max(summary.n_dropped + summary.n_rows, 1)
     if share >= 0.05:
-        where = f" in {by_column(summary.dropped, 3)}" if summary.dropped else ""
+        columns = sorted(summary.dropped, key=lambda name: -summary.dropped[name])
+        where = f" in {listed(columns, 3)}" if columns else ""
         yield Concern(
             Severity.SERIOUS if share >= 0.3 else Severity.CAUTION,
             "Many rows left out",
@@ -68,9 +68,7 @@ def _scarcity(results: Results) -> Iterator[Concern]:
     terms = slopes(summary.table)["term"].n_unique()
     count, what, needed = summary.n_rows, "rows", 5
     if summary.is_classifier and rows is not None:
-        totals = np.bincount(rows.y.astype(np.intp)) if rows.y.max() > 1 else None
-        if totals is None:
-            totals = np.array([np.sum(rows.y < 1), np.sum(rows.y > 0)])
+        totals = np.bincount(np.ceil(rows.y).astype(np.intp))
         count, what, needed = int(totals[totals > 0].min()), "events", 10
     if not summary.penalty and count < needed * terms:
         subject = counted(count, "row") + (" in the rarest class" if what == "events" else "")
@@ -99,7 +97,7 @@ def _collinearity(results: Results) -> Iterator[Concern]:
             Severity.CAUTION if worst > 100 else Severity.NOTE,
             "Collinearity",
             f"Other terms nearly determine {listed(high)} (VIF up to {number(worst, 2)}), which "
-            f"widens intervals up to {number(worst**0.5, 2)} times but does no harm to predictions.",
+            f"widens intervals up to {number(worst**0.5, 2)} times but does not harm predictions.",
             "To read their effects separately, drop or combine some, or add a ridge penalty.",
         )
 
@@ -121,7 +119,7 @@ def _pearson(summary: Summary, rows: FittedRows) -> Floats:
 
 
 def _trusts_variance(summary: Summary) -> bool:
-    return (summary.se or "").lower().startswith("classical")
+    return summary.se == "classical"
 
 
 def _curvature(results: Results, rows: FittedRows) -> Iterator[Concern]:
@@ -129,15 +127,15 @@ def _curvature(results: Results, rows: FittedRows) -> Iterator[Concern]:
         return
     residuals = _pearson(results.summary, rows)
     binned = bins.by_quantile(rows.fitted, residuals, int(np.clip(len(residuals) // 10, 4, 12)))
-    if len(binned.count) < 3 or not binned.variance.any():
+    if len(binned.size) < 3 or not binned.variance.any():
         return
     # Shrinkage tilts the residuals without bending them, so a straight line is taken out first.
-    pooled = binned.count @ binned.variance / (len(residuals) - len(binned.count))
-    precision = binned.count / np.maximum(binned.variance, pooled)
+    pooled = binned.size @ binned.variance / (len(residuals) - len(binned.size))
+    precision = binned.size / np.maximum(binned.variance, pooled)
     place = (binned.centre - binned.centre.mean()) / np.ptp(binned.centre)
     line = np.polynomial.polynomial.polyfit(place, binned.mean, 1, w=np.sqrt(precision))
     bends = (binned.mean - line[0] - line[1] * place) ** 2
-    share, df = min(binned.count @ bends / (residuals @ residuals), 1.0), len(bends) - 2
+    share, df = min(binned.size @ bends / (residuals @ residuals), 1.0), len(bends) - 2
     chance = special.fdtrc(df, len(residuals) - len(bends), precision @ bends / df)
     if share > 0.02 and chance < _CHANCE:
         yield Concern(
@@ -145,7 +143,7 @@ def _curvature(results: Results, rows: FittedRows) -> Iterator[Concern]:
             "Curvature",
             f"The residuals bend with the fitted values ({percent(share)} of their variance), so "
             "predictions are too high in some ranges and too low in others.",
-            "Try spline() or log() of the main predictors, an interaction, or a transformed response.",
+            "Try spline() or log() of a predictor, an interaction, or another response scale.",
         )
 
 
@@ -164,14 +162,14 @@ def _calibration(results: Results, rows: FittedRows) -> Iterator[Concern]:
     matters = table.error > min(0.03, 0.2 * min(rate, 1 - rate))
     if matters and special.chdtrc(len(variance), statistic) < _CHANCE:
         worst = abs(table.observed - table.predicted).argmax()
-        remedy = "Add spline() terms or interactions"
+        remedy = "Weaken the penalty" if summary.penalty else "Add spline() terms or interactions"
         yield Concern(
             Severity.CAUTION,
             "Poor calibration",
             f"The probabilities are off by {number(100 * table.error, 2)} points on average: rows "
             f"given {percent(table.predicted[worst])} came true {percent(table.observed[worst])} "
             "of the time.",
-            f"{'Weaken the penalty' if summary.penalty else remedy}, or recalibrate on held-out rows.",
+            f"{remedy}, or recalibrate on held-out rows.",
         )
 
 
@@ -199,11 +197,11 @@ def _variance(results: Results, rows: FittedRows) -> Iterator[Concern]:
         return
     sizes, finding = abs(_pearson(summary, rows)), ""
     binned = bins.by_quantile(rows.fitted, sizes, int(np.clip(len(sizes) // 25, 2, 5)))
-    df, rest = len(binned.count) - 1, len(sizes) - len(binned.count)
-    within = binned.count @ binned.variance
+    df, rest = len(binned.size) - 1, len(sizes) - len(binned.size)
+    within = binned.size @ binned.variance
     spread = np.sqrt(binned.mean**2 + binned.variance)
     if df and rest > 0 and within > 0 and spread.max() > 1.5 * spread.min() > 0:
-        between = binned.count @ (binned.mean - sizes.mean()) ** 2
+        between = binned.size @ (binned.mean - sizes.mean()) ** 2
         # Tweedie residuals change shape with the mean, which this test would mistake for spread.
         chance = special.fdtrc(df, rest, between / df / (within / rest))
         if chance < _CHANCE and summary.family != "tweedie":
@@ -240,8 +238,7 @@ def _order(results: Results, rows: FittedRows) -> Iterator[Concern]:
             Severity.CAUTION,
             "Autocorrelation",
             f"Neighbouring rows have related residuals (correlation {correlation:.2f}), so "
-            f"{'standard errors and held-out errors' if summary.penalty else 'standard errors'} "
-            "that treat rows as independent mislead.",
+            "the data hold less independent evidence than the fit assumes.",
             "For rows in time order use Newey-West errors (lags=), and for groups cluster=.",
         )
 
@@ -253,14 +250,32 @@ def _influence(summary: Summary, rows: FittedRows) -> Iterator[Concern]:
     strong = np.flatnonzero(cooks > (0.5 if len(cooks) >= 100 else 1))
     if len(strong):
         strong = strong[np.argsort(-cooks[strong])]
-        one = len(strong) == 1
-        names = listed((rows.places[strong] + 1).tolist())
-        robust = ', or with family="huber"' if summary.family == "gaussian" else ""
+        other = 'family="huber"' if summary.family == "gaussian" else "a fit to the other rows"
         yield Concern(
             Severity.CAUTION,
             "Influential rows",
-            f"{f'Row {names} moves' if one else f'Rows {names} each move'} the estimates markedly "
-            f"(Cook's distance {'' if one else 'up to '}{number(cooks[strong[0]], 2)}).",
-            f"Check {'it' if one else 'them'} for errors, and compare with a fit without "
-            f"{'it' if one else 'them'}{robust}.",
+            f"The estimates depend heavily on {_name_rows(rows, strong)} (Cook's distance "
+            f"{'up to ' * (len(strong) > 1)}{number(cooks[strong[0]], 2)}).",
+            f"Check the data there, and compare with {other}.",
         )
+
+
+def _outliers(summary: Summary, rows: FittedRows) -> Iterator[Concern]:
+    df = len(rows.y) - len(summary.table) - 1
+    if summary.family != "gaussian" or rows.studentized is None or df < 1:
+        return
+    sizes = np.nan_to_num(abs(rows.studentized))
+    far = np.flatnonzero(sizes > max(-special.stdtrit(df, _CHANCE / 2 / len(sizes)), 6))
+    if len(far) and np.sum(rows.errors[far] ** 2) > 0.02 * (rows.errors @ rows.errors):
+        far = far[np.argsort(-sizes[far])]
+        yield Concern(
+            Severity.NOTE,
+            "Outliers",
+            f"The fit misses {_name_rows(rows, far)} by up to {number(sizes[far[0]], 2)} standard "
+            "deviations, far more than normal errors allow, which widens every interval.",
+            'Check the data there, and compare with family="huber".',
+        )
+
+
+def _name_rows(rows: FittedRows, which: Indices) -> str:
+    return f"row{'s' * (len(which) > 1)} {listed((rows.places[which] + 1).tolist())}"

@@ -18,7 +18,7 @@ from gramian.report.wording import shortened
 _MOST_TERMS, _MOST_LINES = 30, 200
 
 
-def plot_coefficients(table: pl.DataFrame, ax: Axes | None = None, width: float = 6.4) -> Figure:
+def plot_coefficients(table: pl.DataFrame, ax: Axes | None = None) -> Figure:
     """Estimates but the intercept, with their intervals: hollow where those include zero."""
     table = slopes(table).filter(pl.col("estimate").is_finite())
     title = "Coefficients"
@@ -28,7 +28,7 @@ def plot_coefficients(table: pl.DataFrame, ax: Axes | None = None, width: float 
         title += f": the {_MOST_TERMS} {'clearest' if tested else 'largest'} of {len(table):,}"
         table = table[np.sort(np.argsort(-strength, kind="stable")[:_MOST_TERMS])]
     estimate, low, high = (_column(table, name) for name in ("estimate", "conf_low", "conf_high"))
-    ax = canvas.prepare(ax, title, "Estimate", size=(width, 1.1 + 0.22 * max(len(table), 4)))
+    ax = canvas.prepare(ax, title, "Estimate", size=(6.4, 1.1 + 0.22 * max(len(table), 4)))
     sizes = abs(estimate[estimate != 0])
     if len(sizes) and sizes.max() > 100 * np.quantile(sizes, 0.25, method="lower"):
         smallest = max(np.quantile(sizes, 0.25, method="lower"), 1e-4 * sizes.max())

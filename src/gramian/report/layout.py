@@ -1,7 +1,8 @@
 """What a summary says, as strings. The terminal and the web page only arrange them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from gramian.report import wording
@@ -21,18 +22,21 @@ _FAMILIES = {
     "quantile": "Quantile regression",
 }
 _LINKS = {"binomial": "logit", "poisson": "log", "gamma": "log", "tweedie": "log"}
-_STATISTICS = {
-    "r_squared": ("R²", wording.number),
-    "adjusted_r_squared": ("Adjusted R²", wording.number),
-    "pseudo_r_squared": ("Pseudo-R²", wording.number),
+_STATISTICS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "r_squared": ("R²", partial(wording.decimals, places=4)),
+    "adjusted_r_squared": ("Adjusted R²", partial(wording.decimals, places=4)),
     "sigma": ("Residual SD", wording.number),
+    "deviance": ("Deviance", wording.number),
+    "null_deviance": ("Null deviance", wording.number),
+    "dispersion": ("Dispersion", wording.number),
     "f_statistic": ("F", wording.number),
-    "f_p_value": ("p-value of F", wording.p_value),
+    "chi_squared": ("Likelihood ratio", wording.number),
+    "p_value": ("Overall p-value", wording.p_value),
+    "df_model": ("Model df", wording.degrees),
+    "df_residual": ("Residual df", wording.degrees),
     "log_likelihood": ("Log-likelihood", wording.decimals),
     "aic": ("AIC", wording.decimals),
     "bic": ("BIC", wording.decimals),
-    "df_model": ("Model df", lambda value: f"{value:,.10g}"),
-    "df_residual": ("Residual df", lambda value: f"{value:,.10g}"),
 }
 _MOST_ROWS, _MOST_ROWS_WITH_ZEROS = 1000, 40
 
@@ -46,13 +50,19 @@ class Row(NamedTuple):
     significant: bool
 
 
+class Column(NamedTuple):
+    heading: str
+    #: The most characters from a decimal point on.
+    tail: int
+    #: How many characters to leave after the heading, to centre it over ragged numbers.
+    inset: int
+
+
 class Layout(NamedTuple):
     title: str
     formula: str
     facts: list[tuple[str, str]]
-    headings: list[str]
-    #: For each column, the most characters from a decimal point on.
-    tails: list[int]
+    columns: list[Column]
     rows: list[Row]
     #: What the table leaves out.
     omitted: str
@@ -65,17 +75,16 @@ def lay_out(summary: "Summary") -> Layout:
         _FAMILIES.get(summary.family, printable(summary.family)),
         printable(" ".join(summary.formula.split())),
         _facts(summary),
-        headings,
-        [max((len(row.cells[j][1]) for row in rows), default=0) for j in range(len(headings))],
+        [_column(heading, [row.cells[j] for row in rows]) for j, heading in enumerate(headings)],
         rows,
         omitted,
-        [_statistic(name, value) for name, value in summary.statistics.items() if known(value)],
+        _statistics(summary),
     )
 
 
-def by_column(counts: Mapping[str, int], most: int) -> str:
+def _by_column(counts: Mapping[str, int]) -> str:
     ranked = sorted(counts.items(), key=lambda item: -item[1])
-    return listed([f"{name} ({count:,})" for name, count in ranked if count], most)
+    return listed([f"{name} ({count:,})" for name, count in ranked if count], 50)
 
 
 def _facts(summary: "Summary") -> list[tuple[str, str]]:
@@ -84,9 +93,9 @@ def _facts(summary: "Summary") -> list[tuple[str, str]]:
         family.append(f"{_LINKS[summary.family]} link")
     facts = {"Family": ", ".join(family), "Rows used": f"{summary.n_rows:,}"}
     if summary.n_dropped:
-        where = f" in {by_column(summary.dropped, 50)}" if summary.dropped else ""
-        facts["Rows left out"] = f"{summary.n_dropped:,}, for missing values{where}"
-    facts["Imputed"] = by_column(summary.imputed, 50)
+        where = f" {_by_column(summary.dropped)}" if summary.dropped else " values"
+        facts["Rows left out"] = f"{summary.n_dropped:,}, missing{where}"
+    facts["Imputed"] = _by_column(summary.imputed)
     if len(summary.classes) == 2 and summary.family != "multinomial":
         facts["Positive class"] = f"{summary.classes[1]} (against {summary.classes[0]})"
     else:
@@ -97,10 +106,19 @@ def _facts(summary: "Summary") -> list[tuple[str, str]]:
     return [(name, printable(text)) for name, text in facts.items() if text]
 
 
-def _statistic(name: str, value: float | None) -> tuple[str, str]:
-    plain = (lambda count: f"{count:,}") if isinstance(value, int) else wording.number
-    label, spell = _STATISTICS.get(name, (name[:1].upper() + name[1:].replace("_", " "), plain))
-    return printable(label), spell(value)  # type: ignore[operator]
+def _statistics(summary: "Summary") -> list[tuple[str, str]]:
+    spellings = dict(_STATISTICS)
+    if summary.family == "gaussian":  # R² and the residual SD say the same.
+        del spellings["deviance"], spellings["null_deviance"], spellings["dispersion"]
+    else:
+        spellings["r_squared"] = ("Pseudo-R²", spellings["r_squared"][1])
+    if summary.is_classifier or summary.family == "poisson":  # It is 1 by definition.
+        del spellings["dispersion"]
+    return [
+        (label, spell(value))
+        for name, (label, spell) in spellings.items()
+        if (value := summary.statistics.get(name)) is not None and known(value)
+    ]
 
 
 def _table(summary: "Summary") -> tuple[list[str], list[Row], str]:
@@ -128,7 +146,9 @@ def _table(summary: "Summary") -> tuple[list[str], list[Row], str]:
     rows, previous = [], None
     for record in table.iter_rows(named=True):
         label, p = record.get("class"), record.get("p_value")
-        cells = [_split(spell(record[name])) for name, (_, spell) in columns.items()]  # type: ignore[operator]
+        cells = [
+            _split(spell(record[name]), name != "p_value") for name, (_, spell) in columns.items()
+        ]
         group = "" if label == previous else f"Class {printable(label)}"
         rows.append(Row(group, printable(record["term"]), cells, p is not None and p < 2 * tail))
         previous = label
@@ -136,6 +156,11 @@ def _table(summary: "Summary") -> tuple[list[str], list[Row], str]:
     return [heading for heading, _ in columns.values()], rows, note
 
 
-def _split(text: str) -> tuple[str, str]:
-    head = re.split(r"[.e]", text)[0]
+def _column(heading: str, cells: list[tuple[str, str]]) -> Column:
+    head, tail = (max((len(cell[side]) for cell in cells), default=0) for side in (0, 1))
+    return Column(heading, tail, max(head + tail - len(heading), 0) // 2 if tail else 0)
+
+
+def _split(text: str, at_point: bool) -> tuple[str, str]:
+    head = re.split(r"[.e]", text)[0] if at_point else text
     return head, text[len(head) :]

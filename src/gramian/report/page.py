@@ -32,6 +32,7 @@ class Picture(NamedTuple):
     title: str
     caption: str
     source: str
+    wide: bool
 
 
 def write_report(results: Results, path: str | os.PathLike[str], title: str | None = None) -> None:
@@ -41,25 +42,34 @@ def write_report(results: Results, path: str | os.PathLike[str], title: str | No
 
 
 def page(results: Results, title: str | None = None) -> str:
+    plots = available(results)
+    coefficients = [plots.pop(kind) for kind in ("coefficients",) if kind in plots]
+    tuning = [plots.pop(kind) for kind in ("cv", "path", "loss") if kind in plots]
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        pictures = {kind: _picture(kind, plot) for kind, plot in available(results).items()}
-    return render(
-        "page.html",
-        title=title,
-        summary=results.summary,
-        concerns=concerns(results),
-        has_rows=results.rows is not None,
-        settled=is_settled(results.summary),
-        coefficients=pictures.pop("coefficients", None),
-        tuning=[pictures.pop(kind) for kind in ("cv", "path", "loss") if kind in pictures],
-        checks=list(pictures.values()),
-        version=__version__,
-    )
+        return render(
+            "page.html",
+            title=title,
+            summary=results.summary,
+            concerns=concerns(results),
+            has_rows=results.rows is not None,
+            settled=is_settled(results.summary),
+            coefficients=_pictures(coefficients),
+            tuning=_pictures(tuning),
+            checks=_pictures(list(plots.values())),
+            version=__version__,
+        )
 
 
-def _picture(kind: str, plot: Plot) -> Picture:
-    figure = plot.draw(width=9.9) if kind == "coefficients" else plot.draw()
+def _pictures(plots: list[Plot]) -> list[Picture]:
+    """They go in pairs, and one left over takes the whole width."""
+    return [_picture(plot, k % 2 == 0 and k == len(plots) - 1) for k, plot in enumerate(plots)]
+
+
+def _picture(plot: Plot, wide: bool) -> Picture:
+    figure = plot.draw()
+    if wide:
+        figure.set_figwidth(10)
     figure.savefig(image := io.BytesIO(), format="svg", dpi=180, metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
-    return Picture(figure.axes[0].get_title("left"), plot.caption, source)
+    return Picture(figure.axes[0].get_title("left"), plot.caption, source, wide)

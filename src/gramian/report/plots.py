@@ -1,6 +1,7 @@
 """Which plots a fit has, by name, and what to look for in each."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -59,7 +60,7 @@ def available(results: Results) -> dict[str, Plot]:
         )
     if results.path is not None:
         plots["path"] = Plot(
-            partial(plot_path, results.path),
+            partial(plot_path, replace(results.path, classes=summary.classes or None)),
             "How the coefficients shrink as the penalty grows, each in its column's units.",
         )
     if results.loss_history is not None:

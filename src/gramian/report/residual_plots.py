@@ -38,7 +38,7 @@ def plot_binned_residuals(
     ax = canvas.prepare(ax, "Binned residuals", "Predicted probability", "Observed − predicted")
     count = int(np.clip(len(y) ** 0.5, 2, 60))
     binned = bins.by_quantile(probabilities, y - probabilities, count, weights)
-    noise = 2 * np.sqrt(binned.centre * np.maximum(1 - binned.centre, 0) / binned.count)
+    noise = 2 * np.sqrt(binned.centre * np.maximum(1 - binned.centre, 0) / binned.size)
     ax.fill_between(binned.centre, -noise, noise, color=GREY, alpha=0.18, linewidth=0)
     canvas.scatter(ax, binned.centre, binned.mean)
     canvas.guide(ax, (0, 0), 0)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from gramian.arrays import Array, Floats
+from gramian.inference.result import INTERCEPT
 from gramian.report.summary import Summary
 
 
@@ -77,4 +78,4 @@ class Results:
 
 def slopes(table: pl.DataFrame) -> pl.DataFrame:
     """A coefficient table without its intercepts."""
-    return table.filter(~pl.col("term").is_in(["Intercept", "(Intercept)", "intercept"]))
+    return table.filter(pl.col("term") != INTERCEPT)

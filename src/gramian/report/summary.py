@@ -35,7 +35,7 @@ class Summary:
     se: str | None = None
     #: The coverage of the intervals.
     level: float = 0.95
-    #: The fields of the fit statistics by name: `r_squared`, `aic`... None and NaN are not shown.
+    #: The fields of `inference.result.Statistics`, or some of them. None and NaN are not shown.
     statistics: Mapping[str, float | None] = field(default_factory=dict)
     #: As in a `Solution`.
     solver: str = ""

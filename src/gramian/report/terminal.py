@@ -29,7 +29,9 @@ def lines(summary: "Summary", width: int, rule: str) -> Iterator[Text]:
         yield from _labelled(name.ljust(indent), text, width, "dim")
     yield Text()
     yield from _table(layout, width, rule)
-    yield from _labelled("", layout.omitted, width, "")
+    if layout.omitted:
+        yield from _labelled("", layout.omitted, width, "")
+        yield Text()
     yield from _statistics(layout.statistics, width)
     warnings = [f"{fault.finding} {fault.remedy}" for fault in faults(summary)]
     if warnings or summary.notes:
@@ -48,8 +50,9 @@ def _labelled(label: str, text: str, width: int, style: str) -> Iterator[Text]:
 
 def _table(layout: Layout, width: int, rule: str) -> Iterator[Text]:
     columns = []
-    for j, (heading, tail) in enumerate(zip(layout.headings, layout.tails, strict=True)):
-        cells = [heading, *(row.cells[j][0] + row.cells[j][1].ljust(tail) for row in layout.rows)]
+    for j, (heading, tail, inset) in enumerate(layout.columns):
+        cells = [heading + " " * inset]
+        cells += [row.cells[j][0] + row.cells[j][1].ljust(tail) for row in layout.rows]
         size = max(map(len, cells)) + 2
         columns.append([cell.rjust(size) for cell in cells])
     heading, *numbers = map("".join, zip(*columns, strict=True))
@@ -57,7 +60,7 @@ def _table(layout: Layout, width: int, rule: str) -> Iterator[Text]:
     lengths = [cell_len(row.term) for row in layout.rows]
     indent = max([len("Term"), *(min(length, room) for length in lengths)])
     border = Text.assemble((rule * min(indent + len(heading), width), "dim"))
-    yield Text.assemble(("Term".ljust(indent) + heading, "bold"))
+    yield Text.assemble(("Term".ljust(indent) + heading.rstrip(), "bold"))
     yield border
     for row, length, text in zip(layout.rows, lengths, numbers, strict=True):
         if row.group:

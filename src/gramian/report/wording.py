@@ -27,6 +27,11 @@ def decimals(value: float | None, places: int = 2) -> str:
     return f"{value:z,.{places}f}" if value is not None and abs(value) < 1e10 else number(value)
 
 
+def degrees(value: float) -> str:
+    """Degrees of freedom, which a penalty makes fractional."""
+    return f"{value:,.1f}".removesuffix(".0")
+
+
 def p_value(value: float | None) -> str:
     if value is None or math.isnan(value):
         return GAP
