@@ -92,6 +92,12 @@ def test_down_sampled_negatives_are_corrected():
     assert model.predict_proba(X)[:, 1].mean() == pytest.approx(target.mean(), rel=0.05)
 
 
+def test_a_multinomial_offset_moves_the_coefficients_that_it_stands_for():
+    plain, shift = g.LogisticRegression(C=np.inf).fit(Z, yc % 3), np.eye(3) - 1 / 3
+    model = g.LogisticRegression(C=np.inf).fit(Z, yc % 3, offset=Z @ shift)
+    assert_allclose(model.coef_ + shift, plain.coef_, atol=1e-8)
+
+
 def test_duplicate_columns_share_a_coefficient():
     with pytest.warns(g.RankWarning, match="columns 0, 3"):
         model = g.LogisticRegression(C=np.inf).fit(np.c_[Z, Z[:, 0]], yb)

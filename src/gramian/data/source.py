@@ -39,8 +39,13 @@ class Rows(NamedTuple):
 
     def shifted_targets(self, shift: Floats) -> Floats:
         """What least squares must explain, with a column for each target."""
-        targets = (self.y if self.offset is None else self.y - self.offset) - shift
+        targets = _less_offset(self.y, self.offset) - shift
         return targets.reshape(len(targets), -1)
+
+
+def _less_offset(y: Any, offset: Any) -> Any:
+    """An offset for each class has nothing to do with a class number."""
+    return y if offset is None or offset.ndim > y.ndim else y - offset
 
 
 class Source(ABC):
@@ -133,7 +138,8 @@ class InMemory(Source):
         if weights is not None:
             self.total_weight = float((weights if index is None else weights[index]).sum())
         middle = self.n_rows // 2 if index is None else index[self.n_rows // 2]
-        self.target_shift = X.constant * (y[middle] - (0.0 if offset is None else offset[middle]))
+        level = _less_offset(y[middle], None if offset is None else offset[middle])
+        self.target_shift = X.constant * level
         self.known = {}
         self.reads = [0.0] if reads is None else reads
         self._whole: Rows | None = None
