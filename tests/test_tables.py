@@ -181,7 +181,7 @@ def test_a_late_change_of_type_is_followed_or_refused(save, small_blocks):
 
 
 def test_numbers_sorted_below_a_word_do_not_become_a_category(save, small_blocks):
-    with pytest.raises(ValueError, match="mostly numbers, but .*line 2 holds 'unknown'"):
+    with pytest.raises(ValueError, match=r"mostly numbers, but .*line 2 holds 'unknown'"):
         read(save("a,b\n" + "unknown,x\n" * 1500 + "12,x\n" * 5000), ["a"])
 
 
@@ -231,7 +231,7 @@ def test_letter_case_counts_only_where_it_tells_columns_apart(save):
 def test_other_encodings_must_be_named(save, encoding):
     path = save(CLEAN.encode(encoding))
     assert_frame_equal(read(path, encoding=encoding), EXPECTED)
-    with pytest.raises(ValueError, match="not UTF-8 text.*--encoding"):
+    with pytest.raises(ValueError, match=r"not UTF-8 text.*--encoding"):
         read(path)
 
 
@@ -242,7 +242,7 @@ def test_gzip_and_standard_input(save, monkeypatch):
     table = open_table("-")
     assert_frame_equal(table.read(NAMES), EXPECTED)
     assert_frame_equal(table.read(NAMES), EXPECTED)
-    with pytest.raises(ValueError, match="cut.gz is damaged or cut short"):
+    with pytest.raises(ValueError, match=r"cut.gz is damaged or cut short"):
         read(save(packed[:-12], "cut.gz"))
 
 
@@ -265,10 +265,10 @@ def test_several_files(tmp_path, suffix):
 
 def test_damaged_or_mismatched_parquet_files_are_named(tmp_path, save):
     EXPECTED.write_parquet(good := tmp_path / "good.parquet")
-    with pytest.raises(ValueError, match="Cannot read .*cut.parquet"):
+    with pytest.raises(ValueError, match=r"Cannot read .*cut.parquet"):
         read([good, save(good.read_bytes()[:-20], "cut.parquet")])
     EXPECTED.cast({"price": pl.String}).write_parquet(other := tmp_path / "other.parquet")
-    with pytest.raises(ValueError, match="numbers in .*good.parquet but text in .*other.parquet"):
+    with pytest.raises(ValueError, match=r"numbers in .*good.parquet but text in .*other.parquet"):
         read([good, other])
 
 

@@ -59,7 +59,7 @@ def _predictions(
     from gramian.io.tables import open_table
     from gramian.model.training import is_svmlight
 
-    options = {"interval": interval, "level": level}
+    options: dict[str, Any] = {"interval": interval, "level": level}
     if not isinstance(model, gramian.Model):
         if interval:
             raise ValueError("A streamed model has no intervals. Leave out --interval.")
