@@ -85,6 +85,8 @@ REFUSED = {
     "ambiguous: .*line 3 holds '1,234'": 'price,day,kind,sold\n12,,,\n"1,234",,,\n',
     "units or signs: .*line 2 holds '1.5 kg'": "price,day,kind,sold\n1.5 kg,,,\n2 kg,,,\n",
     r"units or signs: .*'\$15'": "price,day,kind,sold\n$15,,,\n$20,,,\n",
+    "unclear spelling: .*'13th Jan 2024'": with_days("%dth %b %Y"),
+    "unclear spelling: .*'13/01/65'": with_days("%d/%m/65"),
     "line 4 has 5 fields, but the header has 4": CLEAN.replace("-3.25", "-3,25"),
     "line 5 has 2 fields": CLEAN[:-12],
     "line 3 is not valid CSV": CLEAN.replace("None", '"None'),
@@ -191,6 +193,7 @@ def test_identifiers_and_labels_keep_every_character(save):
         "hash": ["12345678", "1234e567", "68fd1e64"],
         "term": ["36 months", "60 months", "36 months"],
         "zip": ["02134", "02135", "A1"],
+        "*": ["Main St 2024", "Marble Arch 2025", "Zone 2026"],
         "long": [2**60, 2**60 + 1, 1],
     }
     path = save(pl.DataFrame(columns).write_csv())

@@ -19,6 +19,12 @@ LAYOUTS = {
     "%Y-%m": rf"{_YEAR}[-/]\d\d",
     "%B-%Y": rf"{_MONTH}[- ]{_YEAR}",
 }
+# What a reader would take for a date, whether or not a layout fits.
+RESEMBLANCE = (
+    r"(?i)^(\d{1,4}[-/]\d\d?[-/]\d{2,4}|\d\d\.\d\d\.\d{2,4})($|[T ]\d\d?:)"
+    r"|^([a-z]{3,9},? )?(\d\d?[a-z]{0,2}[-/. ]+)?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"[a-z]{0,6}[-/., ]+(\d\d?[a-z]{0,2}[-/, ]+)?\d{4}\b|^\d\d?-[a-z]{3}-\d\d$"
+)
 _TIME = (
     r"(?:[T ,]+(?<hour>[01]?\d|2[0-3]):(?<minute>[0-5]\d)(?::(?<second>[0-5]\d(?:\.\d+)?))?"
     r" ?(?<half>[AaPp][Mm])? ?(?:Z|UTC|GMT|(?<sign>[-+])(?<hours>\d\d):?(?<minutes>\d\d)?)?)?"
@@ -52,4 +58,6 @@ def parse_times(layout: str, cells: pl.Series) -> pl.Series:
 
 
 def _days(layout: str, cells: pl.Series) -> pl.Series:
-    return cells.str.replace_all("[-/., ]+", "-").str.to_date(layout, strict=False)
+    days = cells.str.replace_all("[-/., ]+", "-").str.to_date(layout, strict=False)
+    # Spreadsheets take the years 30 to 69 for the 1900s, and POSIX for the 2000s.
+    return days.set((days.dt.year() >= 2030).fill_null(False), None) if "%y" in layout else days

@@ -161,13 +161,14 @@ class DelimitedFile:
         return pl.DataFrame(series), numbers
 
     def _ragged(self, row: list[str], line: int) -> ValueError:
+        fields = f"{len(row)} field" + "s" * (len(row) > 1)
         remedy = (
             f"Put quotes around cells that contain {self._separator!r}, and name every column."
             if len(row) > len(self.header)
             else "Complete or delete the row; the file may have been cut short."
         )
         return ValueError(
-            f"{self.name}, line {line} has {len(row)} fields, but the header has "
+            f"{self.name}, line {line} has {fields}, but the header has "
             f"{len(self.header)}: {self._separator.join(row)[:60]!r}. {remedy}"
         )
 

@@ -31,10 +31,11 @@ def find_header(
         aligned = len(row) == usual_width or (len(row) > 1 and usual_width > 1)
         full = aligned and 2 * filled[index] > max(filled)
         if not is_data:
-            best = max(best, ((matches, full, len(row) > 1, -index, len(row)), index))
-        elif full:
+            has_words = not all(map(_NUMBER.fullmatch, row))
+            best = max(best, ((matches, has_words, full, len(row) > 1, -index, len(row)), index))
+        elif full and len(row) > 2:  # Two cells may still be a title's "Rows,30".
             break
-        in_table = full and len(row) > 2
+        in_table = full and len(row) > 1
     return best
 
 

@@ -11,6 +11,7 @@ from gramian.io.cells import Spelling
 from gramian.io.locate import expand, is_paths, naming, open_file
 from gramian.io.names import Names
 from gramian.io.parts import FileOptions, Part, Piece
+from gramian.io.survey import Survey, survey_columns
 from gramian.io.typed import Frame
 
 BATCH_ROWS = 1 << 17
@@ -112,7 +113,7 @@ class Table:
         self._trusted = self._trusted or cells.trusted_numbers(
             sample.rows, self._parts[0].separator
         )
-        if self._trusted[0] is cells.POINT and not self._parts[0].declares_types:
+        if self._trusted[0] == cells.POINT and not self._parts[0].declares_types:
             self._spellings |= dict.fromkeys(cells.plain_numbers(sample.rows, names), cells.POINT)
         doubtful = []
         for survey in self._survey([sample], [n for n in names if n not in self._spellings]):
@@ -121,7 +122,7 @@ class Table:
                 self._spellings[name] = survey.verdict()
             if name not in self._spellings or not survey.cells:
                 doubtful.append(name)
-            elif self._spellings[name] is cells.TEXT and not cells.looks_like_values(
+            elif self._spellings[name] == cells.TEXT and not cells.looks_like_values(
                 sample.rows[name]
             ):
                 self._presumed_text.add(name)
@@ -139,8 +140,8 @@ class Table:
                 break
         return sample
 
-    def _survey(self, pieces: Iterable[Piece], names: list[str]) -> list[cells.Survey]:
-        return cells.survey(pieces, names, self._trusted, self._parts[0].declares_types)
+    def _survey(self, pieces: Iterable[Piece], names: list[str]) -> list[Survey]:
+        return survey_columns(pieces, names, self._trusted, self._parts[0].declares_types)
 
     def _learn_spellings(self, names: list[str]) -> None:
         if names:
@@ -168,7 +169,7 @@ class Table:
         if not names:  # Some column has to be read for the rows to be counted.
             yield from (pl.DataFrame(height=p.rows.height) for p in self._pieces(self.columns[:1]))
             return
-        floats = [name for name in names if self._spellings.get(name) is cells.POINT]
+        floats = [name for name in names if self._spellings.get(name) == cells.POINT]
         started = False
         for piece in self._pieces(names, floats, whole):
             columns = {column.name: self._convert(column) for column in piece.rows}
@@ -186,16 +187,17 @@ class Table:
             started = True
             yield pl.DataFrame(columns)
         if not started:
-            yield pl.DataFrame([self._convert(pl.Series(name, [], pl.String)) for name in names])
+            yield pl.DataFrame({name: self._convert(pl.Series(name, [])) for name in names})
 
     def _convert(self, column: pl.Series) -> pl.Series | None:
         """The column in its final type, or None if it is not spelt as expected."""
-        if column.name in self._presumed_text and cells.looks_like_values(column):
+        name, column = column.name, column.alias("")  # Polars takes a name such as * for a pattern.
+        if name in self._presumed_text and cells.looks_like_values(column):
             return None
-        dtype = self._dtypes[column.name]
+        dtype = self._dtypes[name]
         dtype = pl.String() if dtype == pl.Categorical else dtype
-        spelling = self._spellings.get(column.name, cells.TEXT)
-        if spelling is cells.TEXT or column.dtype != spelling.dtype:
+        spelling = self._spellings.get(name, cells.TEXT)
+        if spelling == cells.TEXT or column.dtype != spelling.dtype:
             column = column.cast(dtype)
         values = cells.convert(column, spelling)
         if values is not None and values.dtype.is_float() and values.is_nan().any():

@@ -105,8 +105,8 @@ def _series(values: Any) -> pl.Series:
         values = [values]
     if not isinstance(values, np.ndarray) or values.dtype == object:
         return _from_objects(list(values))
-    if values.dtype.kind == "M" and np.datetime_data(values.dtype)[0] not in ("D", "ms", "ns"):
-        values = values.astype("datetime64[us]")
+    if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in ("ms", "us", "ns"):
+        values = values.astype(f"{values.dtype.kind}8[us]")
     return pl.Series(values.astype(values.dtype.newbyteorder("="), copy=False))
 
 
@@ -155,5 +155,9 @@ def _from_objects(values: list[Any]) -> pl.Series:
 
 
 def _declared(levels: pl.Series, codes: pl.Series) -> pl.Series:
+    if levels.dtype.is_float() and (levels.cast(pl.Int64, strict=False) == levels).all(
+        ignore_nulls=False
+    ):
+        levels = levels.cast(pl.Int64)  # A missing value turns pandas' integers into floats.
     levels = levels.cast(pl.String)
     return levels.cast(pl.Enum(levels.drop_nulls())).gather(codes.cast(pl.UInt32))
