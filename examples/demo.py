@@ -1,19 +1,24 @@
-"""Fit two real data sets that come with scikit-learn."""
+"""From a table to a report, on two real data sets that come with scikit-learn."""
 
+import polars as pl
+import rich
 from sklearn.datasets import load_breast_cancer, load_diabetes
-from sklearn.model_selection import train_test_split
 
-from gramian import LassoCV, LinearRegression, LogisticRegression
+import gramian
+
+cancer = load_breast_cancer()
+tumours = pl.DataFrame(cancer.data, [name.replace(" ", "_") for name in cancer.feature_names])
+tumours = tumours.with_columns(diagnosis=cancer.target_names[cancer.target])
+print("Which of 30 measurements tell a malignant tumour? Cross-validation chooses the penalty.\n")
+lasso = gramian.fit("diagnosis ~ .", tumours, family="binomial", alpha="1se")
+rich.print(lasso.summary())
 
 diabetes = load_diabetes(scaled=False)
-plain = LinearRegression().fit(diabetes.data, diabetes.target)
-lasso = LassoCV(standardize=True, rule="1se").fit(diabetes.data, diabetes.target)
-print(f"Diabetes progression\n{'':10}{'least squares':>15}{'lasso':>10}")
-for name, full, shrunk in zip(diabetes.feature_names, plain.coef_, lasso.coef_, strict=True):
-    print(f"{name:10}{full:15.3f}{shrunk:10.3f}")
+patients = pl.DataFrame(diabetes.data, diabetes.feature_names)
+patients = patients.with_columns(progression=diabetes.target)
+print("\n\nWhat predicts the course of diabetes over a year?\n")
+model = gramian.fit("progression ~ age + C(sex) + bmi + bp + s1 + s2 + s3 + s4 + s5", patients)
+rich.print(model.summary())
 
-X, X_test, y, y_test = train_test_split(*load_breast_cancer(return_X_y=True), random_state=0)
-model = LogisticRegression().fit(X, y)
-solution = model.solution_
-print(f"\nBreast cancer, on unscaled columns: test accuracy {model.score(X_test, y_test):.3f}")
-print(f"{solution.solver} {solution.status}, within {solution.certificate:.0e} of the optimum")
+model.report("demo-report.html", title="Diabetes progression")
+print("\nWrote demo-report.html. Open it in a browser to see what to worry about in this fit.")

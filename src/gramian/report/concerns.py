@@ -30,9 +30,9 @@ def concerns(results: Results) -> list[Concern]:
     found = [*faults(summary), *_dropped(summary), *_scarcity(results)]
     if is_settled(summary):
         if rows is not None and has_noise(summary, rows):
+            found += [*_influence(summary, rows)] or _outliers(summary, rows)
             for check in (_curvature, _calibration, _dispersion, _variance, _order):
                 found += check(results, rows)
-            found += [*_influence(summary, rows)] or _outliers(summary, rows)
         found += _collinearity(results)
     return sorted(found, key=lambda concern: concern.severity)
 
@@ -207,7 +207,9 @@ def _variance(results: Results, rows: FittedRows) -> Iterator[Concern]:
         if chance < _CHANCE and summary.family != "tweedie":
             ratio = number(spread.max() / spread.min(), 2)
             finding = f"Residuals spread {ratio} times as widely at some fitted values as at others"
-    if not finding and results.breusch_pagan is not None:
+    # Breusch and Pagan's test squares the residuals, so one wild row can carry it alone.
+    one_row = np.sum((sizes / sizes.max()) ** 4) < 2
+    if not finding and not one_row and results.breusch_pagan is not None:
         statistic, chance = results.breusch_pagan
         if chance < _CHANCE and statistic - len(summary.table) > 0.05 * len(sizes):
             finding = "The spread of the residuals changes with the predictors (Breusch-Pagan test)"

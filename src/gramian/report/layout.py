@@ -38,7 +38,7 @@ _STATISTICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "aic": ("AIC", wording.decimals),
     "bic": ("BIC", wording.decimals),
 }
-_MOST_ROWS, _MOST_ROWS_WITH_ZEROS = 1000, 40
+_MOST_ROWS, _MOST_ROWS_WITH_ZEROS = 1000, 20
 
 
 class Row(NamedTuple):
