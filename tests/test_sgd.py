@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
-from sklearn import linear_model, svm
+from sklearn import datasets, linear_model, svm
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gramian
@@ -165,7 +165,7 @@ def test_frames_with_categories(batch_size):
     model = SGDRegressor(alpha=0.1, batch_size=batch_size, random_state=0).fit(frame, y)
     direct = gramian.Ridge(6).fit(frame, y)
     assert_allclose(model.predict(frame), direct.predict(frame), atol=0.03)
-    assert model.partial_fit(frame[:5], y[:5]).score(frame, y) > 0.5
+    assert model.partial_fit(frame, y).score(frame, y) > 0.9 * direct.score(frame, y)
 
 
 def test_five_passes_beat_scikit_learn():
@@ -294,7 +294,8 @@ def test_nan_is_named(options, bad, row):
 
 
 def test_log_probabilities_are_finite_in_the_far_tails():
-    model, far = SGDClassifier("log_loss", random_state=0), np.array([[0, -30, 0], [0, -1000.0, 0]])
+    model = SGDClassifier("log_loss", alpha=0.01, random_state=0)
+    far = np.array([[0, -30, 0], [0, -1000.0, 0]])
     assert_allclose(model.fit(Z, yb).predict_log_proba(far)[:, 0], -model.decision_function(far))
     assert np.isfinite(model.fit(Z, THREE).predict_log_proba(far)).all()
     assert not hasattr(SGDClassifier(), "predict_proba")
@@ -320,6 +321,18 @@ def test_class_weights_are_row_weights():
     plain = SGDClassifier(shuffle=False).partial_fit(Z, yb, [0, 1], sample_weight=1 + 2 * yb)
     model = SGDClassifier(shuffle=False, class_weight={1: 3}).partial_fit(Z, yb, [0, 1])
     assert_array_equal(model.coef_, plain.coef_)
+
+
+def test_a_stall_far_from_the_optimum_is_reported():
+    X, labels = datasets.load_breast_cancer(return_X_y=True)
+    with pytest.warns(gramian.ConvergenceWarning, match="stalled"):
+        model = SGDClassifier("log_loss", random_state=0).fit(X, labels)
+    direct = gramian.LogisticRegression(C=1e4 / len(X)).fit(X, labels)
+    ours, least = (
+        Objective("binomial", X, labels, l2=1e-4).value(m.intercept_, m.coef_[0])
+        for m in (model, direct)
+    )
+    assert 0.01 < 1 - least / ours <= model.solution_.certificate
 
 
 def test_stopping_rules():

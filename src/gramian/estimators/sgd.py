@@ -18,7 +18,8 @@ from gramian.data.source import InMemory
 from gramian.estimators.base import Regressor
 from gramian.estimators.classifier import Classifier, log_probabilities
 from gramian.estimators.options import estimator
-from gramian.estimators.sgd_base import REGRESSION_LOSSES, RULES, Descent
+from gramian.estimators.sgd_base import Descent
+from gramian.estimators.sgd_options import REGRESSION_LOSSES, RULES
 from gramian.losses import Logistic, Loss
 from gramian.losses.margin import Hinge, ModifiedHuber, SquaredHinge
 
@@ -32,7 +33,7 @@ _CLASS_LOSSES: dict[str, Callable[[float], Loss]] = {
 
 
 @estimator
-class SGDRegressor(Regressor, Descent):  # type: ignore[misc]
+class SGDRegressor(Regressor, Descent):
     """Minimises the weighted mean loss + alpha·(r·‖w‖₁ + (1 - r)/2·‖w‖²) by gradient steps.
 
     r is 0, 1 or `l1_ratio` as `penalty` is "l2", "l1" or "elasticnet". With full batches, `tol` is
@@ -58,7 +59,7 @@ def _has_probabilities(model: "SGDClassifier") -> bool:
 
 
 @estimator
-class SGDClassifier(Classifier, Descent):  # type: ignore[misc]
+class SGDClassifier(Classifier, Descent):
     """`SGDRegressor`'s objective and methods, for each class against the rest."""
 
     _losses: ClassVar = _CLASS_LOSSES | REGRESSION_LOSSES

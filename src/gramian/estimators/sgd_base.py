@@ -1,52 +1,20 @@
-"""What the gradient-descent estimators share: their parameters, and the course of a fit."""
+"""The course of a fit by gradient descent, which the regressor and the classifier share."""
 
-from collections.abc import Callable
-from dataclasses import KW_ONLY
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from gramian import parameters
 from gramian.arrays import Array, Floats
 from gramian.data import inputs
 from gramian.data.block import Block
 from gramian.data.source import InMemory
-from gramian.estimators.base import LinearModel
-from gramian.estimators.logistic import PENALTY_NAMES
-from gramian.estimators.options import Common, estimator
-from gramian.losses import Huber, Loss, Squared
-from gramian.losses.margin import Insensitive, SquaredInsensitive
+from gramian.estimators.sgd_options import DescentOptions
 from gramian.runtime.threads import each
 from gramian.solvers import Problem, Solution, Status
-from gramian.solvers.gradient_descent import gradient_descent
+from gramian.solvers.gradient_descent import audit, gradient_descent
 from gramian.solvers.stochastic import PROGRESS, Plan, stochastic_descent
-from gramian.solvers.stochastic_learner import Learner, Schedule
-
-#: Each takes `epsilon`.
-REGRESSION_LOSSES: dict[str, Callable[[float], Loss]] = {
-    "squared_error": lambda _: Squared(),
-    "huber": Huber,
-    "epsilon_insensitive": Insensitive,
-    "squared_epsilon_insensitive": SquaredInsensitive,
-}
-RULES = {
-    "average": parameters.FLAG | parameters.count(0),
-    "batch_size": parameters.count() | parameters.NONE,
-    "early_stopping": parameters.FLAG,
-    "epsilon": parameters.number(),
-    "eta0": parameters.POSITIVE | parameters.NONE,
-    "l1_ratio": parameters.SHARE | parameters.NONE,
-    "learning_rate": parameters.one_of("auto", "constant", "invscaling", "optimal", "adaptive"),
-    "max_iter": parameters.count(),
-    "momentum": parameters.FLAG | parameters.number(0, 1),
-    "n_iter_no_change": parameters.count(),
-    "penalty": parameters.one_of("l1", "l2", "elasticnet", None),
-    "power_t": parameters.number(),
-    "shuffle": parameters.FLAG,
-    "tol": parameters.number() | parameters.one_of("auto", None),
-    "validation_fraction": parameters.number(0, 1, "()"),
-}
+from gramian.solvers.stochastic_learner import Learner
 
 
 class Call(NamedTuple):
@@ -64,35 +32,8 @@ class _Unjudged(Solution):
         pass
 
 
-@estimator
-class Descent(LinearModel, Common):
+class Descent(DescentOptions):
     """Fits one linear predictor to each of `_targets`."""
-
-    _losses: ClassVar[dict[str, Callable[[float], Loss]]]
-
-    loss: str = "squared_error"
-    _: KW_ONLY
-    penalty: str | None = "l2"
-    alpha: float = 1e-4
-    l1_ratio: float | None = 0.15
-    epsilon: float = 0.1
-    #: Rows for each step. None is full-batch gradient descent.
-    batch_size: int | None = 1
-    #: For full batches: the share of the last move to repeat, or True for Nesterov's schedule.
-    momentum: float | bool = 0.0
-    learning_rate: str = "auto"
-    eta0: float | None = None
-    power_t: float = 0.25
-    max_iter: int = 1000
-    tol: Any = "auto"
-    n_iter_no_change: int = 5
-    early_stopping: bool = False
-    validation_fraction: float = 0.1
-    shuffle: bool = True
-    random_state: Any = None
-    warm_start: bool = False
-    average: bool | int = False
-    verbose: int = 0
 
     def fit(  # type: ignore[override]
         self,
@@ -129,42 +70,6 @@ class Descent(LinearModel, Common):
             stratify=data.y if hasattr(self, "classes_") else None,
         )
 
-    def _loss(self) -> Loss:
-        return self._losses[self.loss](self.epsilon)
-
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        ratio = PENALTY_NAMES.get(self.penalty or "l2", self.l1_ratio)
-        if ratio is None:
-            raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'.")
-        return (self.alpha * ratio, self.alpha * (1 - ratio)) if self.penalty else (0.0, 0.0)
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        if self.batch_size is not None:
-            if self.momentum:
-                raise ValueError("momentum is for full batches. Set batch_size=None, or drop it.")
-            return
-        for name, asked in {
-            "average": self.average,
-            "early_stopping": self.early_stopping,
-            "learning_rate='adaptive'": self.learning_rate == "adaptive",
-            "loss='perceptron'": self.loss == "perceptron",
-        }.items():
-            if asked:
-                raise ValueError(f"{name} is not for full batches. Set batch_size to a number.")
-
-    def _schedule(self) -> Schedule | None:
-        name = self.learning_rate
-        if name == "auto":
-            if self.eta0 is None:
-                return None
-            name = "constant" if self.batch_size is None else "invscaling"
-        if name != "optimal":
-            return Schedule(self.eta0 or 0.01, 0.0, self.power_t if name == "invscaling" else 0.0)
-        if self.alpha == 0:
-            raise ValueError("learning_rate='optimal' divides by alpha. Use alpha > 0, or 'auto'.")
-        return Schedule(1 / self.alpha, self.alpha**-0.75 - 1, 1.0)
-
     def _solve(
         self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
     ) -> Solution:
@@ -188,12 +93,9 @@ class Descent(LinearModel, Common):
             learners = self._learners_for(call, data, starts)
             plan = self._plan(call, data.n_rows, seed)
             tests = [None] * len(problems) if held_out is None else self._sources(held_out)
-            results = each(
-                lambda k: stochastic_descent(
-                    problems[k], learners[k], plan._replace(held_out=tests[k])
-                ),
-                range(len(problems)),
-            )
+            plans = [plan._replace(held_out=test) for test in tests]
+            jobs = list(zip(problems, learners, plans, strict=True))
+            results = each(lambda job: self._stream(*job), jobs)
         solution, history = _combine(results)
         earlier = self.__dict__ if call.partial else {}
         self._learners: list[Learner] = learners
@@ -206,7 +108,29 @@ class Descent(LinearModel, Common):
 
     def _descend(self, problem: Problem, start: Floats | None) -> tuple[Solution, list[float]]:
         momentum = True if self.momentum == 1 else float(self.momentum)
-        return gradient_descent(problem, start, self._schedule(), momentum, self.tol, self.max_iter)
+        # A large intercept has too few digits left for its gradient to vanish, so set it aside.
+        data, level = problem.data.in_memory(), np.zeros(problem.data.width)
+        level[0] = data.X.constant * self._first_intercept(data)
+        problem = problem._replace(
+            data=InMemory(data.X, data.y - level[0], data.weights, data.offset)
+        )
+        start = None if start is None else start - level
+        solution, history = gradient_descent(
+            problem, start, self._schedule(), momentum, self.tol, self.max_iter
+        )
+        return solution._replace(coef=solution.coef + level), history
+
+    def _stream(
+        self, problem: Problem, learner: Learner, plan: Plan
+    ) -> tuple[Solution, list[float]]:
+        solution, history = stochastic_descent(problem, learner, plan)
+        # These choices ask for something other than the objective's minimum.
+        otherwise = plan.schedule or plan.held_out or self.average or self.loss == "perceptron"
+        if plan.tol is None or otherwise:
+            return solution, history
+        rows = problem.data.in_memory()
+        data = inputs.in_memory(rows.X, rows.y, rows.weights, rows.offset, self.fit_intercept)
+        return audit(problem._replace(data=data), solution, 100 * max(plan.tol, PROGRESS)), history
 
     def _plan(self, call: Call, n_rows: int, seed: int | None) -> Plan:
         plan = Plan(

@@ -41,6 +41,7 @@ def gradient_descent(
     gives a certificate; the best point under the true loss is kept.
     """
     objective, (data, loss, penalty) = Objective(problem), problem
+    reads = data.reads[0]
     best = objective.at(penalty.clip(objective.null if start is None else data.centre(start)))
     require_finite(np.append(best.gradient, best.loss))
     descent, width = _Descent(objective, best, schedule, momentum), _corner_width(loss, best)
@@ -65,8 +66,27 @@ def gradient_descent(
             width /= 3
             descent.switch_to(_Rounded(problem, width))
     status = Status.CONVERGED if gap <= aim else Status.ITERATION_LIMIT
-    coef, passes = objective.uncentre(best.coef), data.reads[0] / data.size
+    coef, passes = objective.uncentre(best.coef), (data.reads[0] - reads) / data.size
     return Solution(coef, "gd", status, gap, len(history), best.loss, passes), history
+
+
+def audit(problem: Problem, solution: Solution, allowed: float) -> Solution:
+    """Try a few full-batch steps from a stochastic fit, which itself stays as it is.
+
+    They give it a certificate. If they gain more than the `allowed` share, it had only stalled.
+    """
+    objective, penalty = Objective(problem), problem.penalty
+    loss = objective.at(problem.data.centre(solution.coef)).loss
+    value = loss + penalty.value(solution.coef)
+    better, history = gradient_descent(problem, solution.coef, None, True, allowed / 100, 30)
+    gain = max(value - history[-1], 0.0)
+    stalled = gain > allowed * (value + objective.null_loss / 100) + objective.floor
+    return solution._replace(
+        status=Status.STALLED if stalled and solution.status == "converged" else solution.status,
+        certificate=better.certificate + gain / (value + objective.floor),
+        loss=loss,
+        passes=solution.passes + better.passes,
+    )
 
 
 def _corner_width(loss: Loss, start: Point) -> float:

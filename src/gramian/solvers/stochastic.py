@@ -52,6 +52,8 @@ def stochastic_descent(
     watched = plan.schedule is not None and isinstance(loss, _EXPLOSIVE)
     if watched:
         _raise_reference(problem, learner)
+    if learner.automatic and learner.tally["rows"] == 0 and learner.columns.coef.any():
+        learner.survey(rows, entries, loss, penalty, plan.batch_size)
     history: list[float] = []
     progress = _Progress(plan)
     for done in range(plan.passes):
@@ -76,7 +78,7 @@ def stochastic_descent(
 
 
 class _Progress:
-    """Judges each pass, and shortens the step when passes stop gaining."""
+    """Judges each pass, and shortens the step when noise undoes its gains."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.scores = plan, [math.inf]
@@ -89,7 +91,7 @@ class _Progress:
         enough = (PROGRESS if plan.tol is None else plan.tol) * (score + 1e-4 * self.scores[1])
         gain = self.scores[-2] - score
         if plan.schedule is None:
-            self.factor = min(1.2 * self.factor, 1.0) if gain > enough else 0.6 * self.factor
+            self.factor = min(1.1 * self.factor, 2.0) if gain > 0 else 0.78 * self.factor
         # Noise under the automatic step dies away, so wait for that: the best may have been luck.
         steady = plan.schedule is None and plan.held_out is None
         stalled = (abs(gain) if steady else self.best - score) <= enough

@@ -13,6 +13,7 @@ from gramian.losses import Loss
 from gramian.penalty import Penalty
 from gramian.runtime.threads import stop_if_abandoned
 from gramian.solvers import stochastic_kernels as kernels
+from gramian.solvers.stochastic_state import TALLY, Columns, Steps
 
 # The automatic step starts at this share of the step that would fit a typical row exactly, and
 # falls as 1/√rows once there have been this many rows for each column.
@@ -38,14 +39,12 @@ class Learner:
 
     def __init__(self, start: Floats, constant: float, automatic: bool, average: int) -> None:
         self.automatic = automatic
-        self.table = np.zeros((len(kernels.Columns._fields), len(start) - 1))
-        self.tallies = np.zeros(1, kernels.TALLY)
+        self.table = np.zeros((len(Columns._fields), len(start) - 1))
+        self.tallies = np.zeros(1, TALLY)
         self.tally["intercept"], self.tally["curvature"] = constant * start[0], 1.0
         self.columns.coef[:] = start[1:]
         self.columns.rate[:] = not automatic
-        self.steps = kernels.Steps(
-            0.0, 0.0, 0.0, 1, automatic, automatic, constant, constant, average
-        )
+        self.steps = Steps(0.0, 0.0, 0.0, 1, automatic, automatic, constant, constant, average)
         self.stage_end = 1 if automatic else math.inf
         #: What the passes of a fit multiply the step by.
         self.damping = 1.0
@@ -53,8 +52,8 @@ class Learner:
         self.reference = 0.0
 
     @property
-    def columns(self) -> kernels.Columns:
-        return kernels.Columns(*self.table)
+    def columns(self) -> Columns:
+        return Columns(*self.table)
 
     @property
     def tally(self) -> np.void:
@@ -103,7 +102,7 @@ class Learner:
             size, delay, power = map(float, schedule)
             size *= self.damping / batch_size
             self.steps = self.steps._replace(size=size, delay=delay, power=power)
-        elif self.tally["rows"] == 0 and self.steps.constant:
+        elif self.tally["distinct"] == 0 and self.steps.constant:
             columns.centre[:] = rows.X.rows(order[:1]).to_array()[0, 1:]
             require_finite(columns.centre)
             self.tally["intercept"] += (columns.centre * columns.coef).sum()
@@ -120,6 +119,14 @@ class Learner:
                 self._next_stage(penalty)
         require_finite(columns.squares)
         return float(self.tally["loss"])
+
+    def survey(self, rows: Rows, entries: object, loss: Loss, penalty: Penalty, size: int) -> None:
+        """Learn the scales without moving: those of a few rows would spoil a warm start."""
+        average, self.damping = self.steps.average, 0.0
+        self.steps = self.steps._replace(average=0)
+        self.learn(rows, entries, np.arange(len(rows.y)), loss, penalty, size, None)
+        self.next_pass(penalty, 1.0)
+        self.steps, self.tally["rows"] = self.steps._replace(average=average), 0
 
     def next_pass(self, penalty: Penalty, damping: float) -> None:
         """Prepare to see the same rows again. Their moments are now known."""
