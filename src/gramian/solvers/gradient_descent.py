@@ -124,7 +124,8 @@ class _Descent:
         self.point, self.earlier, self.streak = point, point.coef, 0
         self.ceiling = objective.scale(point, self.penalty)
         moments = Moments.from_sums(*self.data.sum(column_sums))
-        self.means, self.variances = moments.means, moments.squares / self.data.total_weight
+        self.variances = moments.squares / self.data.total_weight
+        self.means = np.where(self.variances > 0, moments.means, 0.0)
         self.metric = np.where(self.variances > 0, self.variances, 1.0)
         self.lipschitz = 1.0
 
