@@ -1,0 +1,85 @@
+"""A table's columns as hashed features."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from gramian.arrays import Array, Floats, Indices
+from gramian.io.hashing import hash_name, hash_spans
+from gramian.io.scanning import padded
+from gramian.runtime.compiler import exact_kernel
+
+# A float32 without these bits keeps three significant ones: four bins to each doubling.
+_DROPPED_BITS = 21
+#: Numbers from here up are identifiers or timestamps, and would overflow the learner.
+_HUGE = 1e15
+
+
+class Field(NamedTuple):
+    """At most one feature for each row. A value of zero means none."""
+
+    group: int
+    hashes: Array
+    values: Array
+    name: Callable[[int], str]
+
+
+def text_field(name: str, group: int, levels: pl.Series) -> Field:
+    """Hashed as Vowpal Wabbit hashes `|name level`. Missing and empty text are no feature."""
+    lengths = levels.str.len_bytes().fill_null(0).to_numpy()
+    text = padded(levels.str.join("").cast(pl.Binary).item())
+    hashes = hash_spans(text, lengths.cumsum(dtype=np.int64), hash_name(name))
+    return Field(group, hashes, lengths > 0, lambda row: f"{name}={levels[row]}")
+
+
+def number_fields(name: str, group: int, x: Floats, bins: bool) -> list[Field]:
+    """The number itself and, with `bins`, the range in which a whole number lies.
+
+    Whole numbers are mostly counts or codes, whose effect is far from a straight line.
+    """
+    seed, huge = np.uint32(hash_name(name)), abs(x) >= _HUGE
+    linear = np.where(np.isnan(x) | huge, 0, x)
+    fields = [Field(group, np.broadcast_to(seed, len(x)), linear, lambda _: name)]
+    binned = x == np.floor(x) if bins else huge
+    if binned.any():
+        codes = (x + 0.0).astype(np.float32).view(np.uint32) >> _DROPPED_BITS
+        fields.append(Field(group, codes + 1 + seed, binned, lambda row: _bin(name, codes[row])))
+    return fields
+
+
+def _bin(name: str, code: int) -> str:
+    near, far = (np.array([code, code + 1], np.uint32) << _DROPPED_BITS).view(np.float32).tolist()
+    if abs(far - near) <= 1:
+        return f"{name}={near:.0f}"
+    low, high = sorted([near, far - np.sign(far)])
+    return f"{name}={low:.15g}..{high:.15g}"
+
+
+def compress(fields: list[Field], count: int) -> tuple[Indices, Array, Array, Array, Array]:
+    """CSR rows: `indptr`, and each entry's hash, value, group and field."""
+    # Rows of a length that is a power of two would all compete for the same cache lines.
+    shape = (len(fields), count | 16)
+    hashes, values = np.empty(shape, np.uint32), np.empty(shape, np.float32)
+    for k, field in enumerate(fields):
+        hashes[k, :count], values[k, :count] = field.hashes, field.values
+    groups = np.array([field.group for field in fields], np.uint32)
+    return _compress(hashes, values, groups, count)
+
+
+@exact_kernel
+def _compress(
+    hashes: Array, values: Array, groups: Array, count: int
+) -> tuple[Indices, Array, Array, Array, Array]:
+    indptr, room = np.zeros(count + 1, np.int64), count * len(groups)
+    kept_hashes, kept_values = np.empty(room, np.uint32), np.empty(room, np.float32)
+    kept_groups, origins = np.empty(room, np.uint32), np.empty(room, np.uint32)
+    size = np.uint64(0)
+    for row in range(count):
+        for k in range(len(groups)):
+            kept_hashes[size], kept_values[size] = hashes[k, row], values[k, row]
+            kept_groups[size], origins[size] = groups[k], k
+            size += np.uint64(values[k, row] != 0)
+        indptr[row + 1] = size
+    return indptr, kept_hashes[:size], kept_values[:size], kept_groups[:size], origins[:size]

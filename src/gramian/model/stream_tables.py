@@ -1,0 +1,179 @@
+"""Tables as a stream of hashed rows, by way of a formula."""
+
+import zlib
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from gramian.arrays import Array, Floats
+from gramian.formula import Call, Column, Expression, parse
+from gramian.formula.columns import compute, kind_of
+from gramian.formula.tree import columns_of
+from gramian.formula.variables import argument, declares_category
+from gramian.io import faults
+from gramian.io.hashed_columns import Field, compress, number_fields, text_field
+from gramian.io.hashed_crosses import Crosses
+from gramian.io.hashed_rows import HashedRows
+from gramian.io.tables import open_table
+from gramian.model.stream_settings import StreamSettings
+
+PIECE_CELLS = 2**19
+_TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+
+class _Piece(NamedTuple):
+    frame: pl.DataFrame
+    start: int
+
+
+class TableSource:
+    """Pieces are frames. `layout` is that of a model's training data, if there is one."""
+
+    def __init__(
+        self, data: Any, settings: StreamSettings, layout: dict[str, Any] | None, encoding: str
+    ) -> None:
+        formula = parse(settings.formula or "")
+        self._settings, self._response = settings, formula.response
+        self._training = layout is None
+        weights = [settings.weights] if settings.weights is not None and self._training else []
+        if layout is None:
+            data = open_table(data, [*formula.columns, *weights], encoding=encoding)
+            layout = {"format": "table", "columns": [c for c in data.columns if c not in weights]}
+        self.layout = dict(layout)
+        self._terms = terms = formula.expand(layout["columns"])
+        self.intercept = terms.intercept
+        self._crosses = self._plan_crosses()
+        targets = [*columns_of(formula.response), *weights] if self._training else []
+        self._names = list(dict.fromkeys([*terms.columns, *targets]))
+        declared = [argument(v) for v in terms.variables if declares_category(v)]
+        text = [*layout.get("text", ()), *(c.name for c in declared if isinstance(c, Column))]
+        self._table = open_table(
+            data, self._names, encoding=encoding, text=text, keep_empty=not self._training
+        )
+        self.paths = self._table.paths
+
+    def _plan_crosses(self) -> Crosses:
+        groups = {variable: k for k, variable in enumerate(self._terms.variables)}
+        for variable in groups:
+            if isinstance(variable, Call) and variable.function in ("poly", "spline"):
+                raise ValueError(
+                    f"{variable} needs all rows before the first step, so it cannot stream. "
+                    f"Write its terms out, as in I({argument(variable)}^2), or use fit."
+                )
+        if long := [term for term in self._terms.terms if len(term) > 3]:
+            raise ValueError(
+                f"{':'.join(map(str, long[0]))} crosses {len(long[0])} variables, but a stream "
+                "takes pairs and triples. Join some of them into one column."
+            )
+        terms = [tuple(groups[variable] for variable in term) for term in self._terms.terms]
+        alone = np.isin(range(len(groups)), [term[0] for term in terms if len(term) == 1])
+        constant = self._settings.like_vw and self.intercept
+        return Crosses.of(alone, [term for term in terms if len(term) > 1], constant)
+
+    def pieces(self) -> Generator[_Piece, None, None]:
+        """Frames of one size whatever the reader's batches, so that a checkpoint can count them."""
+        size, start = max(PIECE_CELLS // max(len(self._names), 1), 1), 0
+        waiting = None
+        for frame in self._table.batches(self._names or self._table.columns[:1]):
+            if "text" not in self.layout:
+                self.layout["text"] = [c.name for c in frame if kind_of(c) == "text"]
+            waiting = frame if waiting is None else pl.concat([waiting, frame], rechunk=False)
+            while len(waiting) >= size:
+                yield _Piece(waiting[:size], start)
+                waiting, start = waiting[size:], start + size
+        if waiting is not None and len(waiting):
+            yield _Piece(waiting, start)
+
+    def hash(self, piece: _Piece) -> tuple[HashedRows, Crosses]:
+        frame, start = piece
+        count = len(frame)
+        found = np.zeros(count, np.int64)
+        checked: list[tuple[Array, Expression]] = []
+
+        def numbers(expression: Expression, fault: int, least: float, needed: bool) -> Floats:
+            names = columns_of(expression)
+            # Text where a label or weight should be spoils its row, not the whole column.
+            lenient = pl.col(pl.String).cast(pl.Float64, strict=False)
+            x = compute(expression, frame[names].with_columns(lenient) if needed else frame)
+            bad = ~((least <= x) & (x <= faults.LARGEST_VALUE))
+            if bad.any() and not needed:
+                for name in names:
+                    bad &= frame[name].is_not_null().to_numpy()
+            if bad.any():
+                checked.append((bad, expression))
+                found[bad & (found == faults.NONE)] = fault
+                return np.where(bad, np.nan, x)
+            return x
+
+        lowest = -faults.LARGEST_VALUE
+        y, weights = np.full(count, np.nan), np.ones(count)
+        if self._training:
+            y = numbers(self._response, faults.LABEL, lowest, needed=True)
+            if self._settings.weights is not None:
+                weights = numbers(Column(self._settings.weights), faults.WEIGHT, 0, needed=True)
+        offset = np.zeros(count)
+        for expression in self._terms.offsets:
+            offset += numbers(expression, faults.VALUE, lowest, needed=True)
+        fields: list[Field] = []
+        for group, variable in enumerate(self._terms.variables):
+            if declares_category(variable) or self._is_text(variable):
+                fields.append(text_field(str(argument(variable)), group, _levels(variable, frame)))
+            else:
+                x = numbers(variable, faults.VALUE, lowest, needed=False)
+                bins = self._settings.binary and isinstance(variable, Column)
+                fields += number_fields(str(variable), group, x, bins)
+
+        def culprit(row: int, _: int) -> str:
+            spoilt = (expression for bad, expression in checked if bad[row - start])
+            names = columns_of(next(spoilt, self._response))
+            cells = ((name, frame[name][row - start]) for name in names)
+            return ", ".join(f"{name}={'' if cell is None else cell}"[:200] for name, cell in cells)
+
+        rows = HashedRows(
+            *compress(fields, count),
+            np.require(y, requirements="W"),
+            np.require(weights, requirements="W"),
+            offset,
+            np.arange(start, start + count),
+            found,
+            self._locate,
+            culprit,
+            lambda row, field: fields[field].name(row - start),
+        )
+        return rows, self._crosses
+
+    def _is_text(self, variable: Expression) -> bool:
+        return isinstance(variable, Column) and variable.name in self.layout["text"]
+
+    def _locate(self, row: int) -> str:
+        """Only an error needs this, so it may read the table again."""
+        for rows, label, numbers in self._table._pieces(self._names[:1]):
+            if row < len(rows):
+                break
+            row -= len(rows)
+        return f"{label} {numbers[row]}"
+
+    def checksum(self, piece: _Piece) -> int:
+        # Not Polars' own row hashes, which may change from one release to the next.
+        rows, checksum = self.hash(piece)[0], 0
+        for part in (rows.indptr, rows.hashes, rows.values, rows.y, rows.weights, rows.offset):
+            checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
+        return checksum
+
+    def bytes_read(self, piece: _Piece) -> None:
+        return None
+
+
+def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:
+    """A category's values as text, spelt alike whatever their storage: 2 and 2.0 are "2"."""
+    inside = argument(variable)
+    if isinstance(inside, Column):
+        column = frame[inside.name]
+    else:
+        column = pl.Series(compute(inside, frame), nan_to_null=True)
+    text = column.cast(pl.String)
+    if column.dtype.is_integer() or (kind_of(column) == "text" and not declares_category(variable)):
+        return text
+    return text.str.replace(r"^(-?\d+)\.0+$", "$1").replace(_TRUTHS)

@@ -1,0 +1,211 @@
+"""`stream`: one pass of FTRL-Proximal over hashed features, in constant memory."""
+
+import math
+import os
+import time
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from gramian import parameters
+from gramian.errors import NonFiniteError
+from gramian.io.hashed_crosses import Batch, batches
+from gramian.model.checkpoints import StreamState, cannot_resume
+from gramian.model.stream_model import StreamModel
+from gramian.model.stream_settings import StreamSettings
+from gramian.model.stream_sources import Source, in_order, open_source
+from gramian.runtime.progress import Bar, progress
+from gramian.solvers.ftrl import FTRL
+
+_REFRESH_SECONDS = 0.5
+
+
+def stream(
+    data: Any,
+    formula: str | None = None,
+    bits: int = 22,
+    *,
+    family: str = "binomial",
+    learning_rate: float | None = None,
+    beta: float = 1.0,
+    l1: float | None = None,
+    l2: float = 0.0,
+    quadratic: Sequence[str] = (),
+    cubic: Sequence[str] = (),
+    cross_penalty: float = 1.0,
+    weights: str | None = None,
+    keep_rate: float = 1.0,
+    like_vw: bool = False,
+    skip_bad_lines: bool = False,
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = 60.0,
+    resume: bool = False,
+    encoding: str = "utf-8",
+    n_jobs: int | None = None,
+) -> StreamModel:
+    """Learn from each row once, in order, by FTRL-Proximal (McMahan et al., 2013).
+
+    `data` is a path, a glob, a list of paths, "-" for standard input, or a frame. Without a
+    formula it is Vowpal Wabbit or svmlight text. Features are hashed into 2**bits weights.
+    `l1` and `l2` stand beside the summed loss, and `cross_penalty` multiplies both for crosses.
+    `quadratic` and `cubic` cross namespaces by their first letters, as in ["ab"]. `keep_rate` is
+    the share of negative rows that the data kept. `like_vw` gives Vowpal Wabbit's exact update.
+    With `resume`, the pass carries on from `checkpoint`, and ends as if it had never stopped.
+    """
+    if learning_rate is None:
+        learning_rate = 0.1 if family == "binomial" else 0.5
+    if l1 is None:  # For a gaussian it would be in the target's units, which no default can know.
+        l1 = 0.5 if family == "binomial" else 0.0
+    rates = (learning_rate, beta, l1, l2, cross_penalty)
+    crosses: Any = (quadratic, cubic)
+    settings = StreamSettings(formula, family, bits, *rates, *crosses, weights, keep_rate, like_vw)
+    parameters.check("n_jobs", n_jobs)
+    parameters.check("checkpoint_seconds", checkpoint_seconds, parameters.number(ends="[]"))
+    _check_checkpoint(checkpoint, resume)
+
+    source = open_source(data, settings, None, encoding)
+    learner = FTRL.start(settings.loss, settings.for_learner(source.intercept), 2**settings.bits)
+    sizes = [os.path.getsize(path) if os.path.isfile(path) else None for path in source.paths]
+    state = StreamState(settings, learner, sizes)
+    with closing(source.pieces()) as pieces, progress("Reading") as bar:
+        run = _Pass(source, state, bar, skip_bad_lines, checkpoint, checkpoint_seconds)
+        if resume and checkpoint is not None and os.path.exists(checkpoint):
+            state.restore(checkpoint)
+            if state.skipped and not skip_bad_lines:
+                raise cannot_resume(checkpoint, "it skipped bad lines, and this run would not")
+            if not run.catch_up(pieces):
+                raise cannot_resume(checkpoint, "the input has changed")
+        in_order(pieces, run.prepare, run.learn, n_jobs)
+    if state.scores.sums[0] == 0:
+        raise ValueError(
+            f"All {state.skipped:,} rows are malformed. Run without skipping to see why."
+            if state.skipped and not learner.rows
+            else "The data has no rows to learn from, or their weights are all zero."
+        )
+    run.save()
+    return _model(state, source)
+
+
+def _check_checkpoint(path: str | os.PathLike[str] | None, resume: bool) -> None:
+    if path is None and resume:
+        raise ValueError("To resume, name the checkpoint file too.")
+    if path is not None and not resume and os.path.exists(path):
+        raise ValueError(
+            f"{path} exists, and a new checkpoint would replace it. Resume from it with --resume "
+            "or resume=True, or delete it to start afresh."
+        )
+
+
+def _model(state: StreamState, source: Source) -> StreamModel:
+    settings, learner = state.settings, state.learner
+    slots, weights = learner.nonzero()
+    scores: Any = state.scores.summary(settings.binary)
+    return StreamModel(
+        settings,
+        source.layout,
+        learner.intercept + math.log(settings.keep_rate),
+        slots,
+        weights,
+        state.names.of_nonzero(learner),
+        learner.rows,
+        state.skipped,
+        **scores,
+    )
+
+
+def _extend(checksum: int, part: int) -> int:
+    return zlib.crc32(part.to_bytes(4), checksum)
+
+
+class _Prepared(NamedTuple):
+    batches: Iterator[Batch]
+    skipped: int
+    checksum: int
+    bytes_read: int | None
+
+
+class _Pass:
+    """`prepare` may run on several pieces at once; `learn` takes them in order."""
+
+    def __init__(
+        self,
+        source: Source,
+        state: StreamState,
+        bar: Bar,
+        skip_bad_lines: bool,
+        checkpoint: str | os.PathLike[str] | None,
+        checkpoint_seconds: float,
+    ) -> None:
+        self.source, self.state, self.bar, self.skip_bad_lines = source, state, bar, skip_bad_lines
+        self.checkpoint, self.checkpoint_seconds = checkpoint, checkpoint_seconds
+        # The first piece is saved at once, so that a checkpoint that cannot be written shows early.
+        self.saved_at, self.shown_at = -math.inf, time.monotonic()
+        self.saved_pieces = 0
+
+    def catch_up(self, pieces: Iterator[Any]) -> bool:
+        """Pass over the pieces that a checkpoint has learned. True if they are still the same."""
+        checksum = 0
+        for piece in islice(pieces, self.state.pieces):
+            checksum = _extend(checksum, self.source.checksum(piece))
+            self._advance(self.source.bytes_read(piece))
+        self.saved_at, self.saved_pieces = time.monotonic(), self.state.pieces
+        return checksum == self.state.checksum
+
+    def prepare(self, piece: Any) -> _Prepared:
+        rows, crosses = self.source.hash(piece)
+        rows = rows.labelled(self.state.settings.binary)
+        if not self.skip_bad_lines:
+            rows.require_sound(
+                "Correct it, or skip such rows with --skip-bad-lines or skip_bad_lines=True."
+            )
+        sound = rows.sound()
+        # Only the first batch is made ahead: all of a piece's crosses might not fit in memory.
+        later = batches(sound, crosses, self.state.settings.bits)
+        return _Prepared(
+            chain(list(islice(later, 1)), later),
+            len(rows) - len(sound),
+            0 if self.checkpoint is None else self.source.checksum(piece),
+            self.source.bytes_read(piece),
+        )
+
+    def learn(self, prepared: _Prepared) -> None:
+        state = self.state
+        for batch in prepared.batches:
+            self._learn_batch(batch)
+        state.skipped += prepared.skipped
+        state.pieces += 1
+        state.checksum = _extend(state.checksum, prepared.checksum)
+        if time.monotonic() - self.saved_at >= self.checkpoint_seconds:
+            self.save()
+        self._advance(prepared.bytes_read)
+
+    def _learn_batch(self, batch: Batch) -> None:
+        rows, span, learner = batch.rows, batch.span, self.state.learner
+        y, weights, offset = rows.y[span], rows.weights[span], rows.offset[span]
+        try:
+            eta, _ = learner.learn(
+                batch.indptr, batch.slots, batch.values, y, weights, offset, batch.n_plain
+            )
+        except NonFiniteError as error:
+            raise ValueError(f"From {rows.locate(rows.numbers[span][0])} on: {error}") from None
+        self.state.scores.add(learner.loss, y, eta, weights)
+        self.state.names.review(batch, learner)
+
+    def save(self) -> None:
+        if self.checkpoint is not None and self.saved_pieces != self.state.pieces:
+            self.state.write(self.checkpoint)
+            self.saved_at, self.saved_pieces = time.monotonic(), self.state.pieces
+
+    def _advance(self, read: int | None) -> None:
+        state, label = self.state, None
+        if read is not None and self.bar.total is None:
+            self.bar.expect(sum(filter(None, state.sizes)))
+        if time.monotonic() - self.shown_at >= _REFRESH_SECONDS:
+            scores = state.scores.summary(state.settings.binary).values()
+            shown = zip(("loss", "AUC", "predicted/observed"), scores, strict=True)
+            parts = (f"{name} {score:.4f}" for name, score in shown if score is not None)
+            label = ", ".join([f"{state.learner.rows:,} rows", *parts])
+            self.shown_at = time.monotonic()
+        self.bar.advance(read or 0, label)
