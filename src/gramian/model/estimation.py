@@ -24,6 +24,7 @@ from gramian.solvers import (
     solve_path,
     works_from_gram,
 )
+from gramian.solvers.firth import fit_firth
 from gramian.solvers.huber_scale import fit_huber
 
 HUBER_EPSILON = 1.35
@@ -48,6 +49,8 @@ class Estimation:
         self.training, self.data, self.loss = training, training.data, training.loss
         self.options, self.by_column = options, options.per_column(training.design)
         self.is_robust = options.family in ("huber", "quantile")
+        factors = self.by_column["penalty_factor"]
+        self.has_path = self.data.width > 1 and (factors is None or bool(factors.any()))
 
     def run(self) -> Estimate:
         if not isinstance(self.options.alpha, str):
@@ -77,15 +80,13 @@ class Estimation:
             solution, scale = fit_huber(self.data, HUBER_EPSILON, problem.penalty, settings)
             return Estimate(_at_scale(problem, scale), solution, alpha)
         if self.options.firth:
-            from gramian.inference.firth import fit_firth
-
-            return Estimate(problem, fit_firth(self.data), alpha)
+            return Estimate(problem, fit_firth(problem, settings), alpha)
         return Estimate(problem, solve(problem, settings), alpha)
 
     def grid(self) -> tuple[Floats, grid.Threshold]:
         """Penalties worth trying, from the one that zeroes every penalised coefficient down."""
         problem = self._problem(self.data, 1.0)
-        if not (problem.penalty.l1.any() or problem.penalty.l2.any()):
+        if not self.has_path:
             raise ValueError("No term is penalised, so there is no alpha to choose. Leave it out.")
         if self.options.family == "huber":
             free = problem.take(np.flatnonzero(problem.penalty.free))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from gramian import __version__
 from gramian.formula import Call, Expression, parse
 from gramian.formula.design import Design, IndexedDesign
 from gramian.formula.tree import columns_of
@@ -28,7 +27,6 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "written_by": f"gramian {__version__}",
         "fit": plain(model.record),
         "design": plain(model.design),
         "inference": model.inference.to_json(),
@@ -54,7 +52,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         raise ValueError(f"{path} is not a model file. Give one that Model.save wrote.")
     if document.get("version") != VERSION:
         raise ValueError(
-            f"{path} has format version {document.get('version')!r:.20}, but gramian {__version__} "
+            f"{path} has format version {document.get('version')!r:.20}, but this gramian "
             f"reads version {VERSION}. Upgrade gramian."
         )
     try:

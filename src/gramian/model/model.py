@@ -66,12 +66,10 @@ class Model:
         lags: int | None = None,
         *,
         level: float = 0.95,
-        ratios: bool = False,
+        exponentiate: bool = False,
     ) -> pl.DataFrame:
-        """A row for each coefficient. With `ratios`, estimates are odds or rate ratios."""
-        if ratios and self.family in ("gaussian", "huber", "quantile"):
-            raise ValueError(f"A {self.family} fit has no odds or rate ratios. Leave ratios out.")
-        return tables.table(self.reported, self._covariance(se, cluster, lags), level, ratios)
+        """A row for each coefficient. `exponentiate` makes estimates odds or rate ratios."""
+        return tables.table(self.reported, self._covariance(se, cluster, lags), level, exponentiate)
 
     def summary(
         self,
@@ -83,6 +81,16 @@ class Model:
     ) -> Summary:
         """The fit on one screen, for `print` or a notebook."""
         return views.summary(self.record, self.reported, self._covariance(se, cluster, lags), level)
+
+    def covariance(
+        self, se: str | None = None, cluster: Any = None, lags: int | None = None
+    ) -> Floats:
+        """The covariance of the estimates, in the order of `table`; NaN where there is none."""
+        fit, covariance = self.inference, self._covariance(se, cluster, lags)
+        order = np.arange(fit.coef.size).reshape(fit.coef.shape)[int(not fit.intercept) :].T.ravel()
+        loadings = fit.loadings[order]
+        known = np.isfinite(tables.table(fit, covariance)["std_error"].to_numpy())
+        return np.where(np.outer(known, known), loadings @ covariance.matrix @ loadings.T, np.nan)
 
     def anova(
         self, type: int = 2, se: str | None = None, cluster: Any = None, lags: int | None = None
@@ -96,11 +104,10 @@ class Model:
             raise TypeError(f"compare takes another Model, not {other.__class__.__name__}.")
         if parse(self.formula).response != parse(other.formula).response:
             raise ValueError("The models have different responses, so they cannot be compared.")
-        test = hypotheses.compare(self.inference, other.inference)
         small, large = sorted((self, other), key=lambda model: model.statistics["rank"])
         need = "A comparison"
         require_nested(small._training(need), large._training(need))
-        return test
+        return hypotheses.compare(self.inference, other.inference)
 
     def diagnostics(self) -> Diagnostics:
         """Each row's influence, each term's variance inflation, and tests of the residuals."""
@@ -216,7 +223,7 @@ class Model:
         if self._estimation is None or kind in ("coefficients", "cv"):
             return results
         with self._threads():
-            if self.alpha and kind in (None, "path"):
+            if self.alpha and self._estimation.has_path and kind in (None, "path"):
                 results = replace(results, path=views.penalty_path(self.record, self._estimation))
             found = self.diagnostics()
             rows = views.fitted_rows(self._estimation.training, self.inference, found)

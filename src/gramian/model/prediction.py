@@ -11,7 +11,7 @@ from gramian.arrays import Array, Floats
 from gramian.data import inputs
 from gramian.formula import blocks
 from gramian.formula.blocks import Encoded
-from gramian.formula.columns import numbers
+from gramian.formula.columns import numbers, restore_numbers
 from gramian.formula.design import Design, IndexedDesign
 from gramian.formula.tree import columns_of
 from gramian.inference import tables
@@ -47,7 +47,12 @@ def read_rows(
         block = blocks.encode_indexed(design, matrix)
         return Encoded(block, None, np.ones(block.n_rows, bool)), None
     names = [given.name for given in design.inputs] + ([] if weight is None else [weight])
-    frame = open_table(data, names, encoding=encoding, text=text_columns(design)).read(names)
+    text = text_columns(design)
+    frame = open_table(data, names, encoding=encoding, text=text, keep_empty=True).read(names)
+    numeric = (given.name for given in design.inputs if given.kind == "number")
+    frame = frame.with_columns(
+        restore_numbers(frame[n]) for n in numeric if frame[n].dtype == pl.String
+    )
     blocks.check_kinds(design, frame)
     encoded = blocks.encode(design, frame, shift)
     _warn_if_far(design, frame)

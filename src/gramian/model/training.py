@@ -75,6 +75,8 @@ def from_table(
 ) -> Training:
     weight_columns = [weights] if isinstance(weights, str) else []
     declared = _declared_categories(formula.right)
+    if options.family == "multinomial" and isinstance(formula.response, Column):
+        declared.append(formula.response.name)
     table = open_table(data, formula.columns + weight_columns, encoding=encoding, text=declared)
     terms = formula.expand(name for name in table.columns if name not in weight_columns)
     used = columns_of(formula.response, *terms.variables, *terms.offsets)
@@ -107,7 +109,9 @@ def from_table(
     if offset is not None and loss.shape:
         raise ValueError("A multinomial fit cannot take one offset for all classes. Leave it out.")
     n_dropped = 0 if complete is None else int(np.count_nonzero(~complete))
-    source = inputs.in_memory(block, y, weights, offset, design.intercept)
+    # These may be views of the caller's arrays, which could change before diagnostics read them.
+    weights, offset = (None if values is None else values.copy() for values in (weights, offset))
+    source = inputs.in_memory(block, y.copy(), weights, offset, design.intercept)
     imputed = _count_missing(frame, frame.columns)
     return Training(
         design, source, loss, classes, n_given, positions, n_dropped, dropped, imputed, table
@@ -240,7 +244,7 @@ def _target(
         text = str(error)
         if positions is not None:
             text = re.sub(r"(?<=row )\d+", lambda row: str(positions[int(row[0])]), text)
-        raise ValueError(f"The response y = {response} cannot be fitted. {text}") from None
+        raise ValueError(f"The response, {response}, cannot be fitted. {text}") from None
     if classes is None:
         return loss, y, None
     if len(classes) > _MOST_CLASSES:
