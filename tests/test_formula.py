@@ -172,6 +172,15 @@ def test_levels_are_in_declared_or_sorted_order():
     assert " ".join(names) == "sizeM sizeL C(number)2.5 C(number)10 C(code)9 C(code)A1 flagTRUE"
 
 
+def test_a_declared_category_has_the_same_levels_in_any_spelling(tmp_path):
+    cells = zip(["2,5", "10,5"] * 6, ["31.01.2020", "13.02.2020", "13.02.2020"] * 4, strict=True)
+    lines = [f"{k % 5},5;{size};{day}" for k, (size, day) in enumerate(cells)]
+    (tmp_path / "d.csv").write_text("\n".join(["y;size;day", *lines]))
+    model = gramian.fit("y ~ C(size) + C(day)", tmp_path / "d.csv")
+    assert model.table()["term"][1:].to_list() == ["C(size)10.5", "C(day)2020-02-13"]
+    assert np.isfinite(model.predict(tmp_path / "d.csv")).all()
+
+
 def test_dates_count_in_days_whatever_their_type(tmp_path):
     days = [datetime.date(2020, 1, 1) + datetime.timedelta(k) for k in range(N)]
     frame = pl.DataFrame({"y": 2.0 * np.arange(N) + FRAME["y"], "day": days})

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,7 +82,7 @@ def from_table(
     terms = formula.expand(name for name in table.columns if name not in weight_columns)
     used = columns_of(formula.response, *terms.variables, *terms.offsets)
     frame = table.read(used + weight_columns)
-    frame = frame.with_columns(restore_numbers(frame[n]) for n in set(declared) & set(used))
+    frame = frame.with_columns(_own_type(frame[n], table) for n in set(declared) & set(used))
     n_given = len(frame)
     if not n_given:
         raise ValueError("The data has no rows.")
@@ -161,6 +162,18 @@ def _declared_categories(node: Expression) -> list[str]:
     if declares_category(node):
         return [inner.name for inner in node.arguments if isinstance(inner, Column)]
     return [name for part in node.arguments for name in _declared_categories(part)]
+
+
+def _own_type(text: pl.Series, table: Table) -> pl.Series:
+    """A declared category as numbers or dates if it is all such, so that levels sort by value."""
+    column = restore_numbers(text)
+    if (
+        column.dtype == pl.String
+        and column.unique().str.contains(r"(?i)^[-+\d]|^true$|^false$").all()
+    ):
+        with suppress(ValueError):  # Only the reader knows the file's decimal mark and dates.
+            return open_table(table, [text.name]).read([text.name]).to_series()
+    return column
 
 
 def _complete_rows(
