@@ -24,7 +24,10 @@ chance, first = rng.random(2000), np.arange(2000) == 0
 def titles(formula="y ~ .", family="gaussian", se=None, rows=None, alpha=None, **columns):
     frame = pl.DataFrame({"a": a, "b": b} | columns if len(columns["y"]) == 2000 else columns)
     with warnings.catch_warnings(action="ignore"):
-        model = gramian.fit(formula, frame[:rows], family, alpha=alpha)
+        return titles_of(gramian.fit(formula, frame[:rows], family, alpha=alpha), se)
+
+
+def titles_of(model, se=None):
     return [concern.title for concern in concerns(model._results(model.summary(se), "qq"))]
 
 
@@ -82,6 +85,13 @@ def test_significant_but_slight_flaws_in_a_million_rows_raise_no_alarm():
     errors = lfilter([1], [1, -0.03], errors) * np.exp(x / 40)
     assert titles(x=x, y=x + x**2 / 40 + errors) == []
     assert titles(x=x, y=x + draws > 0, family="binomial") == []
+
+
+def test_shares_of_trials_count_their_events_and_can_be_overdispersed():
+    for rate, expected in ((expit(a), []), (expit(a + noise / 2), ["Overdispersion"])):
+        columns = {"y": np.random.default_rng(2).binomial(50, rate) / 50, "a": a}
+        model = gramian.fit("y ~ a", columns, "binomial", weights=np.full(2000, 50))
+        assert titles_of(model) == expected
 
 
 def test_the_most_serious_comes_first():

@@ -124,7 +124,7 @@ def test_a_model_plots_its_own_numbers():
     np.testing.assert_allclose(bars[:, :, 0], model.table()[1:, ["conf_low", "conf_high"]])
     assert model.plot("leverage").axes[0].texts[0].get_text() == "42"
     overview = model.plot()
-    assert len(overview.axes) == 5
+    assert len(overview.axes) == 6
     assert overview._repr_png_().startswith(b"\x89PNG")
     with pytest.raises(ValueError, match=r"no plot 'roc'.*'qq'"):
         model.plot("roc")

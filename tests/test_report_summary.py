@@ -79,6 +79,13 @@ def test_missing_tests_are_gaps_and_empty_columns_go(view):
     assert not any(word in text for word in ("p-value", "nan", "None"))
 
 
+@VIEWS
+def test_a_multinomial_table_is_grouped_and_names_its_baseline(view):
+    table = pl.DataFrame({"term": ["x", "x"], "class": ["q", "r"], "estimate": [1.0, 2.0]})
+    text = view(summary(table=table, family="multinomial", classes=["p", "q", "r"]))
+    assert text.index("Baseline class") < text.index("Class q") < text.index("Class r")
+
+
 def test_decimal_points_line_up_after_wide_characters():
     lines = str(summary(["a", "東京都", "c"], [12345.6e-2, -1e-9, 0.05])).splitlines()[-4:-1]
     assert len({cell_len(line[: line.index(".")]) for line in lines}) == 1

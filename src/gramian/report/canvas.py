@@ -40,7 +40,9 @@ def prepare(
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color("#b9c0c9")
     ax.tick_params(which="both", labelsize=8.5, color="#b9c0c9")
-    ax.locator_params(nbins=6)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.get_offset_text().set_fontsize(8.5)
+    ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
     ax.grid(color=GREY, alpha=0.15, linewidth=0.7)
     ax.set_axisbelow(True)
     return ax
@@ -64,9 +66,12 @@ def guide(ax: Axes, through: tuple[float, float], slope: float) -> None:
         ax.axline(through, slope=slope, **style)
 
 
-def legend(ax: Axes, handles: list[Any], labels: list[str], place: Any, **more: Any) -> None:
+def legend(ax: Axes, handles: list[Any], labels: list[str], place: str | None = None) -> None:
+    """At `place`, or else beside the axes."""
+    style: dict[str, Any] = {"fontsize": 8, "edgecolor": "none", "handlelength": 1}
+    style |= {"loc": place} if place else {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
     # Labels come second, since Matplotlib hides any that start with an underscore.
-    box = ax.legend(handles, [""] * len(handles), loc=place, fontsize=8, edgecolor="none", **more)
+    box = ax.legend(handles, [""] * len(handles), **style)
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=shortened(label, 36), **LITERAL)
 

@@ -56,7 +56,9 @@ def plot_roc(
     ax: Axes | None = None,
 ) -> Figure:
     """`y` holds positions in `classes`. With more than two, each is set against the rest."""
-    ax = canvas.prepare(ax, "ROC curve", "False positive rate", "True positive rate")
+    ax = canvas.prepare(
+        ax, _title("ROC curve", probabilities), "False positive rate", "True positive rate"
+    )
     lines, labels = [], []
     for colour, name, hits, alarms in _tallies(y, probabilities, classes, weights):
         hits, alarms = np.append(0, hits / hits[-1]), np.append(0, alarms / alarms[-1])
@@ -74,16 +76,23 @@ def plot_precision_recall(
     weights: Floats | None = None,
     ax: Axes | None = None,
 ) -> Figure:
-    ax = canvas.prepare(ax, "Precision and recall", "Recall", "Precision")
+    ax = canvas.prepare(ax, _title("Precision and recall", probabilities), "Recall", "Precision")
     lines, labels = [], []
     for colour, name, hits, alarms in _tallies(y, probabilities, classes, weights):
         recall, precision = np.append(0, hits / hits[-1]), hits / (hits + alarms)
         lines.append(_curve(ax, recall, np.append(precision[0], precision), colour, "steps-pre"))
-        labels.append(f"{name or 'Average precision '}{np.diff(recall) @ precision:.3f}")
+        labels.append(
+            f"{name}{'AP' if name else 'Average precision'} {np.diff(recall) @ precision:.3f}"
+        )
         if probabilities.ndim == 1:
             canvas.guide(ax, (0, precision[-1]), 0)
-    canvas.legend(ax, lines, labels, "best")
+    canvas.legend(ax, lines, labels, "best" if probabilities.ndim == 1 else None)
     return _square(ax)
+
+
+def _title(name: str, probabilities: Floats) -> str:
+    crowded = probabilities.ndim == 2 and probabilities.shape[1] > len(COLOURS)
+    return f"{name}: {len(COLOURS)} of {probabilities.shape[1]} classes" if crowded else name
 
 
 def _tallies(

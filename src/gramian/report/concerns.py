@@ -68,10 +68,15 @@ def _scarcity(results: Results) -> Iterator[Concern]:
     terms = slopes(summary.table)["term"].n_unique()
     count, what, needed = summary.n_rows, "rows", 5
     if summary.is_classifier and rows is not None:
-        totals = np.bincount(np.ceil(rows.y).astype(np.intp))
-        count, what, needed = int(totals[totals > 0].min()), "events", 10
+        # A weight counts trials, but however small it is, its row is one observation.
+        trials = np.ones(len(rows.y)) if rows.weights is None else np.maximum(rows.weights, 1)
+        if summary.family == "binomial":
+            totals = np.array([trials @ rows.y, trials @ (1 - rows.y)])
+        else:
+            totals = np.bincount(rows.y.astype(np.intp), trials)
+        count, what, needed = round(totals[totals > 0].min()), "events", 10
     if not summary.penalty and count < needed * terms:
-        subject = counted(count, "row") + (" in the rarest class" if what == "events" else "")
+        subject = counted(count, what[:-1]) + (" of the rarest class" if what == "events" else "")
         yield Concern(
             Severity.SERIOUS if 2.5 * count < needed * terms else Severity.CAUTION,
             f"Too few {what}",
@@ -123,7 +128,7 @@ def _trusts_variance(summary: Summary) -> bool:
 
 
 def _curvature(results: Results, rows: FittedRows) -> Iterator[Concern]:
-    if results.summary.is_classifier or len(rows.y) < 20:
+    if (results.summary.is_classifier and not rows.is_fractional) or len(rows.y) < 20:
         return
     residuals = _pearson(results.summary, rows)
     binned = bins.by_quantile(rows.fitted, residuals, int(np.clip(len(residuals) // 10, 4, 12)))
@@ -149,7 +154,7 @@ def _curvature(results: Results, rows: FittedRows) -> Iterator[Concern]:
 
 def _calibration(results: Results, rows: FittedRows) -> Iterator[Concern]:
     summary = results.summary
-    if not summary.is_classifier or np.any(rows.y % 1):
+    if not summary.is_classifier or rows.is_fractional:
         return
     classes = range(rows.fitted.shape[1] if rows.fitted.ndim == 2 else 2)
     weights = None if rows.weights is None else rows.weights / rows.weights.mean()
@@ -175,17 +180,19 @@ def _calibration(results: Results, rows: FittedRows) -> Iterator[Concern]:
 
 def _dispersion(results: Results, rows: FittedRows) -> Iterator[Concern]:
     summary = results.summary
-    if summary.family != "poisson" or not _trusts_variance(summary):
+    shares = summary.family == "binomial" and rows.is_fractional
+    if not (summary.family == "poisson" or shares) or not _trusts_variance(summary):
         return
     df, total = len(rows.y) - len(summary.table), np.sum(_pearson(summary, rows) ** 2)
     # Where counts are rare, Pearson's statistic varies far more than a chi-squared does.
-    expected = rows.fitted * (1 if rows.weights is None else rows.weights)
+    expected = rows.fitted * (1 - rows.fitted if shares else 1)
+    expected = expected * (1 if rows.weights is None else rows.weights)
     noise = np.sqrt(np.sum(2 + 1 / np.maximum(expected, 1e-100)))
     if df > 0 and total > 1.3 * df and total - df > 4.5 * noise:
         yield Concern(
             Severity.SERIOUS if total > 4 * df else Severity.CAUTION,
             "Overdispersion",
-            f"The counts vary {number(total / df, 2)} times as much as a Poisson model allows, so "
+            f"The counts vary {number(total / df, 2)} times as much as the family allows, so "
             f"intervals should be about {number((total / df) ** 0.5, 2)} times as wide.",
             'Use se="HC3".',
         )
@@ -217,7 +224,7 @@ def _variance(results: Results, rows: FittedRows) -> Iterator[Concern]:
         yield Concern(
             Severity.CAUTION,
             "Unequal variance",
-            f"{finding}, so classical standard errors and prediction intervals mislead.",
+            f"{finding}, so classical standard errors and prediction intervals are off.",
             'Use se="HC3", or steady the spread with weights or a transformed response.',
         )
 

@@ -42,15 +42,13 @@ def faults(summary: "Summary") -> Iterator[Concern]:
             "No convergence",
             f"The solver stopped short of the optimum ({summary.status}) after "
             f"{counted(summary.iterations, 'iteration')}, so any of the estimates may be off.",
-            "Drop nearly dependent terms or add a ridge penalty."
-            if summary.status == "stalled"
-            else "Raise max_iter, or add a ridge penalty.",
+            "Drop nearly dependent terms, or add a ridge penalty (alpha, with l1_ratio=0).",
         )
     if summary.aliased:
         yield Concern(
             Severity.SERIOUS,
             "Aliased terms",
-            f"The data cannot tell {listed(summary.aliased)} apart from other terms, so those "
-            "estimates are arbitrary, though the fitted values are sound.",
+            f"The data cannot tell {listed(summary.aliased)} apart from other terms, so their "
+            "effects cannot be estimated separately, though the fitted values are sound.",
             "Drop or merge the redundant terms.",
         )

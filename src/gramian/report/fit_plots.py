@@ -25,8 +25,9 @@ def plot_coefficients(table: pl.DataFrame, ax: Axes | None = None) -> Figure:
     if len(table) > _MOST_TERMS:
         tested = np.isfinite(_column(table, "statistic")).any()
         strength = np.nan_to_num(abs(_column(table, "statistic" if tested else "estimate")))
-        title += f": the {_MOST_TERMS} {'clearest' if tested else 'largest'} of {len(table):,}"
-        table = table[np.sort(np.argsort(-strength, kind="stable")[:_MOST_TERMS])]
+        count = int(np.clip(np.count_nonzero(strength), 1, _MOST_TERMS))
+        title += f": the {count} {'clearest' if tested else 'largest'} of {len(table):,}"
+        table = table[np.sort(np.argsort(-strength, kind="stable")[:count])]
     estimate, low, high = (_column(table, name) for name in ("estimate", "conf_low", "conf_high"))
     ax = canvas.prepare(ax, title, "Estimate", size=(6.4, 1.1 + 0.22 * max(len(table), 4)))
     sizes = abs(estimate[estimate != 0])
@@ -73,6 +74,9 @@ def plot_path(path: Any, names: Sequence[str] | None = None, ax: Axes | None = N
     peaks = peaks.toarray().ravel() if sparse.issparse(peaks) else peaks
     shown = np.argsort(-peaks, kind="stable")[: min(np.count_nonzero(peaks), _MOST_LINES)]
     curves = coefs.tocsr()[:, shown].toarray() if sparse.issparse(coefs) else coefs[:, shown]
+    if chosen is not None:  # Name those that count in the chosen fit.
+        first = np.argsort(-abs(curves[abs(path.alphas - chosen).argmin()]), kind="stable")
+        shown, curves = shown[first], curves[:, first]
     ax = canvas.prepare(ax, "Penalty path", "alpha", "Coefficient")
     lines = ax.plot(alphas, curves[order], color=GREY, linewidth=0.7, alpha=0.4)[: len(COLOURS)]
     labels = []
@@ -83,7 +87,7 @@ def plot_path(path: Any, names: Sequence[str] | None = None, ax: Axes | None = N
         if path.coefs.ndim == 3:
             name = f"{k if classes is None else classes[k]}: {name}"
         labels.append(shortened(name, 22))
-    canvas.legend(ax, lines, labels, "center left", bbox_to_anchor=(1, 0.5), handlelength=1)
+    canvas.legend(ax, lines, labels)
     return _along_strength(ax, alphas, chosen)
 
 

@@ -100,6 +100,9 @@ def _facts(summary: "Summary") -> list[tuple[str, str]]:
         facts["Positive class"] = f"{summary.classes[1]} (against {summary.classes[0]})"
     else:
         facts["Classes"] = listed(summary.classes, 20)
+        if "class" in summary.table.columns and summary.classes:
+            first = str(summary.classes[0])
+            facts["Baseline class"] = "" if first in summary.table["class"].to_list() else first
     facts["Penalty"], facts["Standard errors"] = summary.penalty or "", summary.se or ""
     steps = f" after {counted(summary.iterations, 'iteration')}" if summary.iterations > 1 else ""
     facts["Solver"] = summary.solver and f"{summary.solver}, {summary.status}{steps}"

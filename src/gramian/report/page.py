@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import matplotlib.style
 
-from gramian import __version__
 from gramian.io.atomic import atomic_write
 from gramian.report.concerns import concerns, is_settled
 from gramian.report.markup import render
@@ -57,7 +56,6 @@ def page(results: Results, title: str | None = None) -> str:
             coefficients=_pictures(coefficients),
             tuning=_pictures(tuning),
             checks=_pictures(list(plots.values())),
-            version=__version__,
         )
 
 

@@ -39,7 +39,8 @@ def plot(results: Results, kind: str | None = None, ax: Axes | None = None) -> F
         raise ValueError(
             f"{problem}: kind is one of {offered}.{why}" if plots else f"No plots.{why}"
         )
-    kinds = [name for name in plots if name != "coefficients"][:6]
+    fits_a_panel = len(results.summary.table) <= 16
+    kinds = [name for name in plots if name != "coefficients" or fits_a_panel][:6]
     if not kinds:
         return plots["coefficients"].draw(ax=None)
     columns = 2 if len(kinds) == 4 else min(len(kinds), 3)
@@ -109,7 +110,7 @@ def _of_classes(results: Results, rows: FittedRows) -> dict[str, Plot]:
             "How many flagged rows are right, as the threshold falls and more are found.",
         ),
     }
-    if not (rows.y % 1).any():
+    if not rows.is_fractional:
         classes = range(rows.fitted.shape[1] if rows.fitted.ndim == 2 else 2)
         plots["reliability"] = Plot(
             partial(

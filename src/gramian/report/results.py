@@ -34,6 +34,11 @@ class FittedRows:
         return np.arange(len(self.y)) if self.positions is None else self.positions
 
     @property
+    def is_fractional(self) -> bool:
+        """For a binomial fit: whether rows hold shares of trials, and not single outcomes."""
+        return bool(np.any(self.y % 1))
+
+    @property
     def errors(self) -> Floats:
         if self.residuals is not None:
             return self.residuals
