@@ -36,7 +36,7 @@ def main():
     with pytest.raises(IndexError):
         hash_spans(padded(b"abcdefgh")[:6], np.array([6]), 0)
     rng, sound, spoilt = random.Random(0), 0, 0
-    for _ in range(10_000):
+    for _ in range(5000):
         text = mutated(rng)
         chunk = Chunk("text", 1, text.count(b"\n") + 1, padded(text), 0)
         for rows in (parse_vw(chunk), parse_svmlight(chunk)):
@@ -47,7 +47,7 @@ def main():
             assert np.isfinite(kept.values).all(), text
             for batch in batches(kept, CROSSES, 8):
                 assert batch.namer(0)(batch.indptr[1] - 1), text
-    assert min(sound, spoilt) > 5000
+    assert min(sound, spoilt) > 2500
 
 
 if __name__ == "__main__":

@@ -108,7 +108,6 @@ def test_crosses_agree_with_vowpal_wabbit(tmp_path, crosses):
     kind = "quadratic" if len(crosses[0]) == 2 else "cubic"
     options = " ".join(f"--{kind} {cross}" for cross in crosses)
     expected = vowpal_wabbit(f"--ftrl_alpha 0.1 --ftrl_beta 1 {options}", text, text)[1]
-    # Few bits make features collide, which they do alike only if their hashes are the same.
     model = gramian.stream(tmp_path / "log.vw", l1=0, like_vw=True, **{kind: crosses})
     assert_allclose(logit(model.predict(tmp_path / "log.vw")), expected, atol=1e-4)
 
@@ -246,7 +245,9 @@ def test_names_are_bounded_and_follow_features_that_come_late(tmp_path, small_pi
 
 def test_the_keep_rate_restores_the_rate_of_clicks():
     frame = clicks(30_000)
-    kept = frame.filter((frame["click"] == 1) | (np.random.default_rng(1).random(30_000) < 0.2))
+    kept = frame.filter(
+        (frame["click"].to_numpy() == 1) | (np.random.default_rng(1).random(30_000) < 0.2)
+    )
     plain, corrected = (gramian.stream(kept, "click ~ .", keep_rate=r) for r in (1, 0.2))
     assert_allclose(logit(corrected.predict(frame)), logit(plain.predict(frame)) + np.log(0.2))
     assert corrected.predict(frame).mean() == pytest.approx(frame["click"].mean(), rel=0.06)
@@ -321,7 +322,7 @@ def test_a_checkpoint_survives_a_bad_line_and_resumes_to_the_bit(tmp_path, small
     data = tmp_path / "log"
     data.write_text(frame.write_csv() if formula else as_vw(frame, (0, 1, 2)))
     options = {"formula": formula, "bits": 12, "checkpoint": tmp_path / "checkpoint"}
-    with pytest.raises(ValueError, match="line 200[12]"):
+    with pytest.raises(ValueError, match=r"line 200[12]"):
         gramian.stream(data, **options, checkpoint_seconds=0)
     rows = json.loads(np.load(tmp_path / "checkpoint")["header"].tobytes())["counts"][0]
     assert 1700 < rows <= 2000

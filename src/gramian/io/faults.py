@@ -19,7 +19,7 @@ import numpy as np
 LARGEST_VALUE = float(np.finfo(np.float32).max)
 
 MESSAGES = {
-    LABEL: "the label {!r} is not a finite number",
+    LABEL: "the label {!r} is not a finite number, or is too large",
     NO_LABEL: "the label is missing",
     NOT_BINARY: "the label {!r} is not 0, 1 or -1 (for amounts, use the family 'gaussian')",
     WEIGHT: "the weight {!r} is not a finite number from 0 up",

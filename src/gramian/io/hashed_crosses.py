@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -124,7 +124,7 @@ def _count(indptr: Indices, groups: Array, crosses: Crosses) -> Array:
 
 @inlined
 def _put(
-    out: _CrossedEntries, count: int, hashed: int, value: float, parents: tuple[int, int, int]
+    out: _CrossedEntries, count: int, hashed: Any, value: Any, parents: tuple[int, int, int]
 ) -> int:
     out.hashes[np.uint64(count)], out.values[np.uint64(count)] = hashed, value
     if len(out.parents):

@@ -7,6 +7,7 @@ import numpy as np
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.io import faults
+from gramian.io.faults import LARGEST_VALUE
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,10 @@ class HashedRows:
     def __len__(self) -> int:
         return len(self.y)
 
-    def labelled(self, binary: bool) -> "HashedRows":
+    def labelled(self, binary: bool, largest: float = LARGEST_VALUE) -> "HashedRows":
         """These rows with unusable labels marked as faults, and binary labels as 0 and 1."""
         y, found = self.y, self.faults
-        unusable = (abs(y) != 1) & (y != 0) if binary else ~(abs(y) <= faults.LARGEST_VALUE)
+        unusable = (abs(y) != 1) & (y != 0) if binary else ~(abs(y) <= largest)
         if unusable.any():
             fault = np.where(
                 np.isnan(y), faults.NO_LABEL, faults.NOT_BINARY if binary else faults.LABEL

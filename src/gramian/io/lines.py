@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import os
+import re
 import sys
 import zlib
 from collections.abc import Iterator
@@ -71,7 +72,7 @@ def read_chunks(path: str | os.PathLike[str]) -> Iterator[Chunk]:
     with open_bytes(os.fspath(path)) as (file, stored):
         while (text := _read_lines(file)) is not None:
             if line == 1:
-                text = _without_mark(text, source)
+                text = _opening(text, source)
             ends = text[:-PADDING] == NEWLINE
             lines = int(np.count_nonzero(ends))
             # Only the last line can be longer than a chunk.
@@ -100,10 +101,15 @@ def _read_lines(file: Any) -> Array | None:
     return text[: size + len(ending)]
 
 
-def _without_mark(text: Array, source: str) -> Array:
+def _opening(text: Array, source: str) -> Array:
+    """The first chunk without a byte-order mark, unless the file is saved in a way we misread."""
     start = text[:3].tobytes()
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise ValueError(f"{source} is UTF-16 text. Save it as UTF-8.")
+    if re.match(rb"[^\r\n]*+\r[^\r\n]", text.data):
+        raise ValueError(
+            f"{source}, line 1 ends in a lone carriage return. Save it with line feeds."
+        )
     return text[3:] if start == codecs.BOM_UTF8 else text
 
 

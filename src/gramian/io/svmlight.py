@@ -45,7 +45,8 @@ def read_svmlight(
     """
     from scipy import sparse
 
-    parts = [parse_svmlight(chunk, np.float64).labelled(False) for chunk in read_chunks(path)]
+    chunks = read_chunks(path)
+    parts = [parse_svmlight(chunk, np.float64).labelled(False, np.inf) for chunk in chunks]
     if not any(parts):
         raise ValueError(f"{describe(os.fspath(path))} has no rows.")
     if n_features is None:

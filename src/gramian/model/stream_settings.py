@@ -1,5 +1,6 @@
 """Everything that decides what a stream learns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gramian import parameters
@@ -40,8 +41,8 @@ class StreamSettings:
     l1: float
     l2: float
     cross_penalty: float
-    quadratic: tuple[str, ...]
-    cubic: tuple[str, ...]
+    quadratic: Sequence[str]
+    cubic: Sequence[str]
     weights: str | None
     keep_rate: float
     like_vw: bool
@@ -57,7 +58,7 @@ class StreamSettings:
             raise ValueError("keep_rate corrects probabilities, so it needs the family 'binomial'.")
         if self.formula is None and self.weights is not None:
             raise ValueError("weights names a column, so it needs a table and a formula.")
-        if self.formula is not None and self.quadratic + self.cubic:
+        if self.formula is not None and self.namespace_crosses:
             raise ValueError(
                 "quadratic and cubic cross Vowpal Wabbit's namespaces. In a formula, write a:b."
             )
@@ -65,6 +66,10 @@ class StreamSettings:
     @property
     def binary(self) -> bool:
         return self.family == "binomial"
+
+    @property
+    def namespace_crosses(self) -> tuple[str, ...]:
+        return (*self.quadratic, *self.cubic)
 
     @property
     def loss(self) -> Loss:
@@ -76,7 +81,7 @@ class StreamSettings:
         return FTRLSettings(*rates, fit_intercept=intercept and ours, normalize=ours)
 
 
-def _namespace_crosses(name: str, given: str | tuple[str, ...], size: int) -> tuple[str, ...]:
+def _namespace_crosses(name: str, given: Sequence[str], size: int) -> tuple[str, ...]:
     crosses = (given,) if isinstance(given, str) else tuple(given)
     for cross in crosses:
         if not (isinstance(cross, str) and cross.isascii() and len(cross) == size):

@@ -149,11 +149,10 @@ class TableSource:
 
     def _locate(self, row: int) -> str:
         """Only an error needs this, so it may read the table again."""
-        for rows, label, numbers in self._table._pieces(self._names[:1]):
-            if row < len(rows):
-                break
-            row -= len(rows)
-        return f"{label} {numbers[row]}"
+        pieces = self._table._pieces(self._names[:1])
+        while row >= len((piece := next(pieces)).rows):
+            row -= len(piece.rows)
+        return f"{piece.label} {piece.numbers[row]}"
 
     def checksum(self, piece: _Piece) -> int:
         # Not Polars' own row hashes, which may change from one release to the next.

@@ -55,12 +55,12 @@ class TextSource:
                 f"{chunk.source} is {found} text, but the model learns from {wanted} text, where "
                 "features have other names. Use one format throughout."
             )
-        if found != "vw" and self._settings.quadratic + self._settings.cubic:
+        if found != "vw" and self._settings.namespace_crosses:
             raise ValueError(f"{chunk.source} has no namespaces to cross. Use Vowpal Wabbit text.")
 
     def hash(self, chunk: Chunk) -> tuple[HashedRows, Crosses]:
         rows = parse_vw(chunk) if self.layout["format"] == "vw" else parse_svmlight(chunk)
-        terms = _terms(self._settings.quadratic + self._settings.cubic, rows)
+        terms = _terms(self._settings.namespace_crosses, rows)
         return rows, Crosses.of(np.ones(_NAMESPACES, bool), terms, self._settings.like_vw)
 
     def checksum(self, chunk: Chunk) -> int:

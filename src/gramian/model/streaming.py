@@ -58,9 +58,21 @@ def stream(
         learning_rate = 0.1 if family == "binomial" else 0.5
     if l1 is None:  # For a gaussian it would be in the target's units, which no default can know.
         l1 = 0.5 if family == "binomial" else 0.0
-    rates = (learning_rate, beta, l1, l2, cross_penalty)
-    crosses: Any = (quadratic, cubic)
-    settings = StreamSettings(formula, family, bits, *rates, *crosses, weights, keep_rate, like_vw)
+    settings = StreamSettings(
+        formula,
+        family,
+        bits,
+        learning_rate,
+        beta,
+        l1,
+        l2,
+        cross_penalty,
+        quadratic,
+        cubic,
+        weights,
+        keep_rate,
+        like_vw,
+    )
     parameters.check("n_jobs", n_jobs)
     parameters.check("checkpoint_seconds", checkpoint_seconds, parameters.number(ends="[]"))
     _check_checkpoint(checkpoint, resume)
