@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,19 @@ import numpy as np
 from benchmarks.datasets import VARIANTS, Maker
 from benchmarks.runner import OURS, save_task
 from benchmarks.workloads import WORKLOADS
+
+# Races of whole processes on files: (module, function, variant).
+SCENARIOS = {
+    "start-up": ("whole_process", "start_up"),
+    "csv-to-table": ("whole_process", "race", None),
+    "ftrl-file": ("streaming", "race", None),
+    "ftrl-crosses": ("streaming", "race", "crosses"),
+    "ftrl-csv": ("streaming", "race", "csv"),
+    "ftrl-memory": ("streaming", "race", "memory"),
+    "parquet-stream": ("beyond_memory", "race", None),
+    "parquet-dask": ("beyond_memory", "race", "dask"),
+    "parquet-memory": ("beyond_memory", "race", "memory"),
+}
 
 
 def _run(folder: Path, workload: str, name: str, budget: float) -> dict[str, Any]:
@@ -84,16 +98,21 @@ def _report(
 
 
 def main() -> None:
+    names = [*WORKLOADS, *SCENARIOS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=f"all by default: {', '.join(WORKLOADS)}")
+    parser.add_argument("workloads", nargs="*", help=f"all by default: {', '.join(names)}")
     parser.add_argument(
         "--variant", nargs="+", choices=VARIANTS, default=[None], help="vary the data"
     )
     parser.add_argument("--peers", nargs="*", help="only peers whose names contain one of these")
     arguments = parser.parse_args()
-    for unknown in set(arguments.workloads) - set(WORKLOADS):
+    for unknown in set(arguments.workloads) - set(names):
         parser.error(f"no workload is named {unknown}")
-    for workload in arguments.workloads or WORKLOADS:
+    for workload in arguments.workloads or names:
+        if workload in SCENARIOS:
+            module, function, *options = SCENARIOS[workload]
+            getattr(import_module(f"benchmarks.{module}"), function)(*options)
+            continue
         for variant in arguments.variant:
             race(workload, variant, arguments.peers)
 

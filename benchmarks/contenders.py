@@ -68,6 +68,20 @@ def statsmodels_ols(task: Task, _: Any) -> Answer:
     return Answer([params[0]], [params[1:]])
 
 
+def statsmodels_summary(task: Task, _: Any) -> Answer:
+    fit = load("statsmodels.api.OLS")(task.y, _with_constant(task)).fit(cov_type="HC3")
+    table = np.column_stack([fit.params, fit.bse, fit.pvalues, fit.conf_int()])
+    return Answer([table[0, 0]], [table[1:, 0]])
+
+
+def gramian_summary(task: Task, _: Any) -> Answer:
+    if "frame" not in task.extra:
+        frame = load("polars.DataFrame")(np.asarray(task.X))
+        task.extra["frame"] = frame.with_columns(y=task.y)
+    estimates = load("gramian.fit")("y ~ .", task.extra["frame"]).table(se="HC3")["estimate"]
+    return Answer([estimates[0]], [estimates[1:].to_numpy()])
+
+
 def statsmodels_quantile(task: Task, tol: float) -> Answer:
     model = load("statsmodels.api.QuantReg")(task.y, _with_constant(task))
     params = model.fit(task.extra["quantile"], p_tol=tol).params

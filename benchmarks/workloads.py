@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import contenders as peers
+from benchmarks import descent
 from benchmarks.contenders import TOLERANCES, Contender, estimator
 from benchmarks.datasets import Maker, real, with_c, with_path
 from benchmarks.task import Task, Workload
@@ -173,4 +174,11 @@ WORKLOADS = {
             "statsmodels": Contender(peers.statsmodels_quantile, TOLERANCES),
         },
     ),
+    "ols-summary": Workload(
+        lambda m: m.task("gaussian", m.dense(200_000, 20)),
+        5,
+        Contender(peers.gramian_summary),
+        {"statsmodels": Contender(peers.statsmodels_summary)},
+    ),
+    **descent.WORKLOADS,
 }

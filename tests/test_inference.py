@@ -16,9 +16,10 @@ from statsmodels.stats.stattools import durbin_watson
 import gramian as g
 from gramian import losses
 from gramian.data import inputs
+from gramian.errors import InferenceWarning
 from gramian.inference import diagnostics, hypotheses, sandwich, tables
 from gramian.inference.analyse import analyse
-from gramian.inference.result import Inference, InferenceWarning, Term
+from gramian.inference.result import Inference, Term
 from gramian.penalty import elastic_net
 from gramian.solvers import Problem, Settings, solve
 from gramian.solvers.firth import fit_firth

@@ -15,6 +15,18 @@ class RankWarning(UserWarning):
     """Columns depend on each other, so the fit is the optimum of minimum norm."""
 
 
+class MissingValuesWarning(UserWarning):
+    """Rows that lack a value were left out."""
+
+
+class ExtrapolationWarning(UserWarning):
+    """Some rows lie far outside the range of the training data."""
+
+
+class InferenceWarning(UserWarning):
+    """Some of the standard errors that were asked for do not exist."""
+
+
 class NonFiniteError(ValueError):
     """A sum over the data is not finite. The interface that holds the data finds the cause."""
 

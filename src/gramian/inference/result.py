@@ -17,10 +17,6 @@ INTERCEPT = "(Intercept)"
 Kind = Literal["sampling", "posterior", "penalised", "too wide"]
 
 
-class InferenceWarning(UserWarning):
-    """Some of the standard errors that were asked for do not exist."""
-
-
 class Term(NamedTuple):
     name: str
     #: Columns of X, counted from 0 and without the intercept.

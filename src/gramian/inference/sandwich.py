@@ -10,10 +10,11 @@ import numpy as np
 from gramian import errors
 from gramian.arrays import Floats, zeros
 from gramian.data.source import Rows, Source
+from gramian.errors import InferenceWarning
 from gramian.inference import scores
 from gramian.inference.clusters import clustered
 from gramian.inference.information import GRAM_LIMIT
-from gramian.inference.result import Covariance, Inference, InferenceWarning
+from gramian.inference.result import Covariance, Inference
 from gramian.losses import Pinball
 from gramian.solvers import triangular
 

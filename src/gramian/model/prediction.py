@@ -26,10 +26,6 @@ from gramian.runtime.threads import use_threads
 _FAR = 0.5
 
 
-class ExtrapolationWarning(UserWarning):
-    """Some rows lie far outside the range of the training data."""
-
-
 def text_columns(design: Design) -> list[str]:
     return [given.name for given in design.inputs if given.kind == "text"]
 
@@ -117,6 +113,6 @@ def _warn_if_far(design: Design, frame: pl.DataFrame) -> None:
         warnings.warn(
             f"Some values lie far outside the training range: {listed(found)}. Predictions for "
             "those rows are extrapolations. Check the units.",
-            ExtrapolationWarning,
+            errors.ExtrapolationWarning,
             stacklevel=errors.caller_depth(),
         )

@@ -31,10 +31,6 @@ _MOST_PENALISED = 2_000_000
 _MOST_CLASSES = 1000
 
 
-class MissingValuesWarning(UserWarning):
-    """Rows that lack a value were left out."""
-
-
 @dataclass(frozen=True, eq=False)
 class Training:
     design: Design | IndexedDesign
@@ -150,7 +146,7 @@ def warn_of_missing(training: Training) -> None:
             f"Left out {training.n_dropped:,} of {training.n_given:,} rows for missing values: "
             f"{_by_column(training.dropped)}. To keep rows that lack only predictors, use "
             "missing='impute'.",
-            MissingValuesWarning,
+            errors.MissingValuesWarning,
             stacklevel=errors.caller_depth(),
         )
 
