@@ -154,6 +154,13 @@ def test_predict_gives_intervals(run):
     assert_allclose(pl.read_csv(printed.out.encode()), expected)
 
 
+def test_predict_takes_a_streamed_model(run):
+    run("stream", "data.csv", "yb ~ a + kind", "--save", "m.json")
+    found = pl.read_csv(run("predict", "m.json", "data.csv").out.encode())["prediction"]
+    assert_allclose(found, gramian.load("m.json").predict(FRAME))
+    assert found.std() > 0
+
+
 def test_class_names_and_levels_stay_text(run):
     printed = run("fit", "data.csv", "kind ~ a", "--family", "multinomial", "--save", "m.json")
     assert "\x1b" not in printed.out

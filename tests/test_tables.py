@@ -200,6 +200,14 @@ def test_identifiers_and_labels_keep_every_character(save):
     assert read(path, list(columns), text=["zip"]).to_dict(as_series=False) == columns
 
 
+@pytest.mark.parametrize("twin", ["north", "North.", "Ｎorth"])
+def test_levels_that_are_nearly_the_same_get_a_warning(save, twin):
+    path = save(f"k\nNorth\nSouth\n{twin}\n")
+    with pytest.warns(UserWarning, match=f"both 'North' and '{twin}'"):
+        assert read(path, ["k"])["k"].n_unique() == 3
+    assert read(path, ["k"], text=["k"])["k"].n_unique() == 3
+
+
 def test_times_of_day_and_zones(save):
     cells = ["2024-01-13", "2024-01-13T05:06:07.25Z", "2024-01-13 12:30 AM", "2024-01-13 1:00 pm"]
     found = read(save("\n".join(["t", *cells, "2024-01-13 01:00:00+05:30"])), ["t"])["t"]

@@ -10,9 +10,10 @@ import gramian
 from gramian.cli.fit import fit
 from gramian.cli.output import complain
 from gramian.cli.predict import predict
+from gramian.cli.stream import stream
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (fit, predict):
+for command in (fit, predict, stream):
     app.command()(command)
 
 

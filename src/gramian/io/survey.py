@@ -1,11 +1,14 @@
 """What a column of text means: numbers, dates, truth values, or just text."""
 
+import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from itertools import combinations
 
 import polars as pl
 
+from gramian.errors import caller_depth
 from gramian.io import dates
 from gramian.io.cells import (
     LONG_INTEGERS,
@@ -17,8 +20,9 @@ from gramian.io.cells import (
     Spelling,
     without_absent,
 )
-from gramian.io.parts import Piece
+from gramian.io.parts import Piece, folded
 
+_MOST_LEVELS = 1000
 _QUANTITY = (
     r"^[-+−(]?(?<before>[$€£¥₹] ?)?[-+−]?\d[\d.,' ]*?"
     r"(?<after>\s?[%$€£¥₹°\p{L}][\p{L}/²³.]{0,7})?\)?$"
@@ -154,3 +158,20 @@ def survey_columns(
         for each in surveys:
             each.add(piece)
     return surveys
+
+
+def warn_of_near_twins(column: pl.Series) -> None:
+    """Levels such as North and north are likely a slip, but only their author can say."""
+    levels = column.alias("level").unique().drop_nulls()
+    if len(levels) > _MOST_LEVELS:
+        return
+    seen: dict[str, str] = {}
+    for level in sorted(levels):
+        key = folded(unicodedata.normalize("NFKC", level)).removesuffix(".")
+        if len(key) > 2 and seen.setdefault(key, level) != level:  # Codes such as Aa and aa differ.
+            warnings.warn(
+                f"Column {column.name!r} has both {seen[key]!r} and {level!r}, which count as "
+                "two levels. If they mean the same, spell them alike.",
+                stacklevel=caller_depth(),
+            )
+            return

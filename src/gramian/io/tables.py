@@ -11,7 +11,7 @@ from gramian.io.cells import Spelling
 from gramian.io.locate import expand, is_paths, naming, open_file
 from gramian.io.names import Names
 from gramian.io.parts import FileOptions, Part, Piece
-from gramian.io.survey import Survey, survey_columns
+from gramian.io.survey import Survey, survey_columns, warn_of_near_twins
 from gramian.io.typed import Frame
 
 BATCH_ROWS = 1 << 17
@@ -71,11 +71,15 @@ class Table:
     def read(self, names: Iterable[str]) -> pl.DataFrame:
         """The columns `names`, under those names."""
         names = self._prepare(names)
-        while True:
-            try:
-                return pl.concat(self._frames(names, whole=True), rechunk=False)
-            except _LateChange:
-                continue  # Each column changes at most once.
+        rows = None
+        while rows is None:
+            with suppress(_LateChange):  # Each column changes at most once.
+                rows = pl.concat(self._frames(names, whole=True), rechunk=False)
+        if not self._parts[0].declares_types:
+            for name in names:
+                if self._spellings.get(name) == cells.TEXT:
+                    warn_of_near_twins(rows[name])
+        return rows
 
     def batches(self, names: Iterable[str]) -> Iterator[pl.DataFrame]:
         """The rows of `read(names)` in order, in bounded memory, with the same types each time."""
