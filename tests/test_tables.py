@@ -182,6 +182,12 @@ def test_a_late_change_of_type_is_followed_or_refused(save, small_blocks):
         read(save("a,b\n" + "1,x\n" * 3000 + "12o,x\n"), ["a"])
 
 
+def test_a_column_found_to_be_text_keeps_its_zeros(save, small_blocks):
+    cells = ["007"] * 400 + ["word"] * 5000 + ["007"] * 2000
+    path = save("a,b\n" + "".join(f"{cell},x\n" for cell in cells))
+    assert pl.concat(open_table(path).batches(["a"]))["a"].to_list() == cells
+
+
 def test_numbers_sorted_below_a_word_do_not_become_a_category(save, small_blocks):
     with pytest.raises(ValueError, match=r"mostly numbers, but .*line 2 holds 'unknown'"):
         read(save("a,b\n" + "unknown,x\n" * 1500 + "12,x\n" * 5000), ["a"])

@@ -180,8 +180,11 @@ class Table:
             if failed := [name for name, column in columns.items() if column is None]:
                 before = {name: self._spellings[name] for name in failed}
                 self._learn_spellings(failed)
+                if not started:  # Begin again, since `floats` is out of date.
+                    yield from self._frames(names, whole)
+                    return
                 for name, old in before.items():
-                    if started and old.dtype != self._spellings[name].dtype:
+                    if old.dtype != self._spellings[name].dtype:
                         raise _LateChange(
                             f"Column {name!r} starts with {old.kind} but changes type after "
                             f"{piece.label} {piece.numbers[0]}. Write it one way throughout, or "
