@@ -372,6 +372,13 @@ def test_a_killed_command_resumes_to_the_same_file(tmp_path, monkeypatch):
     assert Path(resumed).read_bytes() == Path(whole).read_bytes()
 
 
+def test_a_pipe_cut_short_does_not_spoil_the_checkpoint(log, small_pieces, monkeypatch):
+    for text in (log.read_bytes()[:-30_000].rpartition(b"\n")[0], log.read_bytes()):
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text)))
+        model = gramian.stream("-", bits=10, checkpoint=log.with_name("state"), resume=True)
+    assert_same(model, gramian.stream(log, bits=10))
+
+
 def test_the_command_prints_saves_and_predicts(tmp_path, capfd):
     data, saved, formula = str(tmp_path / "log.csv"), str(tmp_path / "model.json"), "click ~ ."
     clicks().write_csv(data)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from gramian.arrays import Array, Floats, Indices
+from gramian.io.hashed_rows import LONGEST_NAME
 from gramian.io.hashing import hash_name, hash_spans
 from gramian.io.scanning import padded
 from gramian.runtime.compiler import exact_kernel
@@ -31,7 +32,7 @@ def text_field(name: str, group: int, levels: pl.Series) -> Field:
     lengths = levels.str.len_bytes().fill_null(0).to_numpy()
     text = padded(levels.str.join("").cast(pl.Binary).item())
     hashes = hash_spans(text, lengths.cumsum(dtype=np.int64), hash_name(name))
-    return Field(group, hashes, lengths > 0, lambda row: f"{name}={levels[row]}")
+    return Field(group, hashes, lengths > 0, lambda row: f"{name}={levels[row][:LONGEST_NAME]}")
 
 
 def number_fields(name: str, group: int, x: Floats, bins: bool) -> list[Field]:

@@ -9,6 +9,9 @@ from gramian.arrays import Array, Floats, Indices
 from gramian.io import faults
 from gramian.io.faults import LARGEST_VALUE
 
+#: Names are cut to this length, so that keeping some takes bounded memory.
+LONGEST_NAME = 200
+
 
 @dataclass(frozen=True)
 class HashedRows:

@@ -45,14 +45,16 @@ def read_svmlight(
     """
     from scipy import sparse
 
-    chunks = read_chunks(path)
-    parts = [parse_svmlight(chunk, np.float64).labelled(False, np.inf) for chunk in chunks]
-    if not any(parts):
+    parts, labels = [], []
+    for chunk in read_chunks(path):
+        rows = parse_svmlight(chunk, np.float64).labelled(False, np.inf)
+        parts.append(_matrix(rows, _MOST_COLUMNS if n_features is None else n_features))
+        labels.append(rows.y)
+    if not any(map(len, labels)):
         raise ValueError(f"{describe(os.fspath(path))} has no rows.")
-    if n_features is None:
-        n_features = 1 + max(int(rows.hashes.max(initial=0)) for rows in parts)
-    X = sparse.vstack([_matrix(rows, n_features) for rows in parts], "csr")
-    return X, np.concatenate([rows.y for rows in parts])
+    X = sparse.vstack(parts, "csr")
+    width = 1 + int(X.indices.max(initial=0)) if n_features is None else n_features
+    return sparse.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width)), np.hstack(labels)
 
 
 def _matrix(rows: HashedRows, width: int) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.io import faults
-from gramian.io.hashed_rows import HashedRows
+from gramian.io.hashed_rows import LONGEST_NAME, HashedRows
 from gramian.io.hashing import hash_span
 from gramian.io.lines import Chunk
 from gramian.io.scanning import (
@@ -35,7 +35,6 @@ _NAN, _INF, _INFI, _NITY = (
     int.from_bytes(text, "little") for text in (b"nan", b"inf", b"infi", b"nity")
 )
 _NAME = re.compile(rb"[^\x00- :|]*(?::(?![-+.\d])[^\x00- :|]*)?")
-_LONGEST_NAME = 200
 
 
 class _VWEntries(NamedTuple):
@@ -72,8 +71,8 @@ def parse_vw(chunk: Chunk) -> HashedRows:
 
 def _name(chunk: Chunk, origin: int) -> str:
     def name_at(at: int) -> str:
-        found = _NAME.findall(chunk.text[at : at + _LONGEST_NAME].tobytes())[0]
-        return found.decode(errors="backslashreplace")
+        found = _NAME.match(chunk.text[at : at + LONGEST_NAME].tobytes())
+        return (found[0] if found else b"").decode(errors="backslashreplace")
 
     namespace = name_at(_namespace_start(chunk.text, origin))
     return f"{namespace}^{name_at(origin)}" if namespace else name_at(origin)

@@ -96,7 +96,8 @@ def stream(
             if state.skipped and not learner.rows
             else "The data has no rows to learn from, or their weights are all zero."
         )
-    run.save()
+    if None not in sizes:  # A pipe also ends when its writer dies, perhaps in mid-line.
+        run.save()
     return _model(state, source)
 
 
