@@ -7,13 +7,14 @@ from typing import Annotated, NoReturn
 import typer
 
 import gramian
+from gramian.cli.export import export
 from gramian.cli.fit import fit
 from gramian.cli.output import complain
 from gramian.cli.predict import predict
 from gramian.cli.stream import stream
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (fit, predict, stream):
+for command in (fit, predict, stream, export):
     app.command()(command)
 
 

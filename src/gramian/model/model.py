@@ -51,6 +51,8 @@ class Model:
         #: The penalty's strength, as given or as chosen; 0 for none.
         self.alpha = record.alpha
         self.n_rows = inference.statistics.n_rows
+        #: How many times a fit that streamed read its rows.
+        self.passes: int | None = None
         #: A classifier's labels. Of two, the second is the positive class.
         self.classes = list(inference.classes) or None
         #: Measures of the whole fit, such as "r_squared" and "aic", where they apply.
@@ -80,7 +82,13 @@ class Model:
         level: float = 0.95,
     ) -> Summary:
         """The fit on one screen, for `print` or a notebook."""
-        return views.summary(self.record, self.reported, self._covariance(se, cluster, lags), level)
+        found = views.summary(
+            self.record, self.reported, self._covariance(se, cluster, lags), level
+        )
+        if self.passes is None:
+            return found
+        note = views.streaming_note(self.passes, self._training("A summary"))
+        return replace(found, notes=[*found.notes, note])
 
     def covariance(
         self, se: str | None = None, cluster: Any = None, lags: int | None = None
@@ -174,6 +182,23 @@ class Model:
 
         save(self, path)
 
+    def to_sql(self, dialect: str) -> str:
+        """`predict` as one expression for "sqlite", "duckdb" or "postgres"; NULL if there is none.
+
+        A multinomial model gives a select list: an expression named p_<class> for each class.
+        """
+        from gramian.export.scoring import Scoring
+        from gramian.export.sql import to_sql
+
+        return to_sql(Scoring(self.design, self.reported), dialect)
+
+    def to_onnx(self, path: str | os.PathLike[str]) -> None:
+        """Write `predict` as an ONNX graph, with an input for each column. Needs the extra onnx."""
+        from gramian.export.graph import to_onnx
+        from gramian.export.scoring import Scoring
+
+        to_onnx(Scoring(self.design, self.reported), self.formula, path)
+
     @cached_property
     def reported(self) -> Inference:
         """`inference`, which describes the rows as sampled, with the population's intercept."""
@@ -205,15 +230,17 @@ class Model:
         if name == "classical":
             return self.inference.covariance
         training = self._training(f"se={name!r}")
-        labels = None if cluster is None else training.labels(cluster)
+        data, labels = (training.data, None) if cluster is None else training.with_clusters(cluster)
         with self._threads():
-            return sandwich.covariance(training.data, self.inference, se, labels, lags)
+            return sandwich.covariance(data, self.inference, se, labels, lags)
 
     @cached_property
     def _diagnostics(self) -> Diagnostics:
         training = self._training("diagnostics()")
         with self._threads():
-            found = diagnose(training.data, self.inference)
+            found = diagnose(training.held, self.inference)
+        if training.held.n_rows < self.n_rows:  # A sample's rows are not neighbours.
+            found = replace(found, durbin_watson=None)
         places = np.arange(self.n_rows) if training.positions is None else training.positions
         return replace(found, rows=found.rows.select(pl.Series("row", places), pl.all()))
 

@@ -1,0 +1,1 @@
+"""Terms and coefficients to SQL and ONNX. `scoring` writes the arithmetic once, for both."""
