@@ -28,9 +28,12 @@ plugins:
           options:
             # One line of a docstring may describe several parameters.
             docstring_options: { warn_missing_types: false, warn_unknown_params: false }
+            extensions: [docs/hooks.py:Estimators]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true
+            merge_init_into_class: true
+            separate_signature: true
             show_bases: false
             show_root_full_path: false
             show_root_heading: true
