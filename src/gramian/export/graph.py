@@ -5,11 +5,11 @@ import math
 import os
 from collections.abc import Sequence
 from functools import reduce
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-import gramian
 from gramian.arrays import Floats
 from gramian.export.scoring import Scoring
 from gramian.export.target import Key, Value
@@ -50,14 +50,14 @@ def to_onnx(scoring: Scoring, formula: str, path: str | os.PathLike[str]) -> Non
     inputs = [
         helper.make_tensor_value_info(n, t, ["rows"]) for n, t in zip(names, types, strict=True)
     ]
-    shape = ["rows", len(scoring.classes)] if scoring.classes else ["rows"]
+    shape: list[str | int] = ["rows", len(scoring.classes)] if scoring.classes else ["rows"]
     outputs = [helper.make_tensor_value_info(output, TensorProto.DOUBLE, shape)]
     model = helper.make_model(
         helper.make_graph(graph.nodes, "gramian", inputs, outputs, graph.constants),
         opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="gramian",
-        producer_version=gramian.__version__,
+        producer_version=version("gramian"),
     )
     helper.set_model_props(model, {"formula": formula, "classes": json.dumps(scoring.fit.classes)})
     with atomic_write(path) as file:
@@ -77,7 +77,7 @@ class _Graph:
             self._prefix += "_"
         self._names: dict[Any, str] = {}
 
-    def number(self, given: Input, fill: float | None, as_level: bool = False) -> str:
+    def number(self, given: Input, fill: float | None) -> str:
         x = given.name
         if x in self._text_inputs:
             x = self._node("Cast", self._or_if_empty(x, "NaN"), to=TensorProto.DOUBLE)

@@ -1,13 +1,16 @@
 """How an exported model recognises a category's levels: as text, or as numbers."""
 
 import datetime
+from collections.abc import Sequence
+
+import numpy as np
 
 from gramian.formula.columns import Kind
 from gramian.formula.design import Design, Input
 from gramian.formula.tree import Column
 from gramian.formula.variables import Category, argument
 
-_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_EPOCH, _DAY = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC), datetime.timedelta(days=1)
 # Beyond this, two whole numbers can be the same double.
 _LARGEST_EXACT = 2**53
 
@@ -24,23 +27,27 @@ def text_inputs(design: Design) -> set[str]:
     return names
 
 
-def number_of(level: str | float, kind: Kind) -> float:
-    """The number that a level stands for in arithmetic."""
-    if not isinstance(level, str):
-        return level
+def codes_by_number(levels: Sequence[str], kind: Kind) -> dict[float, int]:
+    """Each level's position, by the numbers that stand for it."""
+    codes = {_number_of(level, kind): code for code, level in enumerate(levels)}
+    # The level 0.1 arrives from a column of single precision as 0.10000000149.
+    with np.errstate(over="ignore"):
+        singles = {number: np.float32(number) for number in codes}
+    return {float(s): codes[n] for n, s in singles.items() if float(str(s)) == n} | codes
+
+
+def stand_in(given: Input) -> float | None:
+    """The number that replaces a missing value, if one does."""
+    return _number_of(given.fill, given.kind) if isinstance(given.fill, str) else given.fill
+
+
+def _number_of(level: str, kind: Kind) -> float:
     if kind == "time":
         moment = datetime.datetime.fromisoformat(level)
-        return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) / datetime.timedelta(
-            1
-        )
+        return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH) / _DAY
     try:
         return float({"TRUE": 1, "FALSE": 0}.get(level, level))
     except ValueError:
         raise ValueError(
             f"The level {level!r} cannot be exported. Convert its column to text, and fit again."
         ) from None
-
-
-def stand_in(given: Input) -> float | None:
-    """The number that replaces a missing value, if one does."""
-    return None if given.fill is None else number_of(given.fill, given.kind)

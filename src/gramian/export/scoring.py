@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
 
 from gramian.arrays import Floats
-from gramian.export.levels import number_of, stand_in, text_inputs
+from gramian.export.levels import codes_by_number, stand_in, text_inputs
 from gramian.export.target import Key, Target, Value
 from gramian.formula.design import Design, IndexedDesign, Input
 from gramian.formula.tree import Column, Expression, Number, columns_of, evaluate
@@ -104,6 +104,7 @@ class _Walk:
     ) -> Value:
         """`table` has an axis for each numeric variable's columns, then for each key's levels."""
         if not numeric:
+            table = table[np.ix_(*(key.codes for key in keys))]
             return self.target.lookup(keys, table) if keys else float(table)
         variable, *rest = numeric
         x = self.arithmetic(argument(variable.expression))
@@ -150,15 +151,13 @@ class _Walk:
         return self.target.choose(list(zip(below, pieces, strict=True)), piece(-1, 1))
 
     def _key(self, category: Category) -> Key:
-        inner = argument(category.expression)
-        if not isinstance(inner, Column):
-            return Key(self.arithmetic(inner), [float(level) for level in category.levels])
-        given = self.inputs[inner.name]
-        if given.name in self.scoring.text_inputs:
+        inner, levels = argument(category.expression), category.levels
+        given = self.inputs[inner.name] if isinstance(inner, Column) else None
+        if given and given.name in self.scoring.text_inputs:
             fill = given.fill if isinstance(given.fill, str) else None
-            return Key(self.target.text(given, fill, category.levels), category.levels)
-        levels = [number_of(level, given.kind) for level in category.levels]
-        return Key(self.target.number(given, stand_in(given), as_level=True), levels)
+            return Key(self.target.text(given, fill, levels), levels, range(len(levels)))
+        codes = codes_by_number(levels, given.kind if given else "number")
+        return Key(self.arithmetic(inner), list(codes), list(codes.values()))
 
     def _less(self, x: Value, amount: float) -> Value:
         return self.apply("-" if amount > 0 else "+", x, abs(amount)) if amount else x

@@ -13,7 +13,7 @@ from gramian.export.target import Key, Value
 from gramian.formula.design import Input
 
 DIALECTS = ("sqlite", "duckdb", "postgres")
-LONGEST = 100_000_000
+LONGEST = 20_000_000
 # A longer sum is split into bracketed groups: parsers limit the depth of its tree.
 _GROUP = 40
 
@@ -24,6 +24,7 @@ _NEGATIVE, _ATOM = 6, 7
 _FUNCTIONS = {
     "abs": "ABS({0})",
     "exp": "EXP({0})",
+    "odds": "EXP({0})",
     "log": "CASE WHEN {0} > 0 THEN LN({0}) WHEN {0} = 0 THEN -{inf} END",
     "sqrt": "CASE WHEN {0} >= 0 THEN SQRT({0}) END",
     "^": "CASE WHEN {0} = 0 AND {1} < 0 THEN {inf} "
@@ -36,6 +37,8 @@ _FUNCTIONS = {
 # infinite. Testing its distance from the middle of that range spares a copy of it.
 _POSTGRES_FUNCTIONS = {
     "exp": "EXP(({0}) * CASE WHEN ABS({0} - 0.89) > 708.8927 THEN {inf} ELSE 1 END)",
+    # With room to add up a thousand of them.
+    "odds": "EXP(({0}) * CASE WHEN ABS({0}) > 700 THEN {inf} ELSE 1 END)",
     "^": "CASE WHEN {0} = 0 THEN CASE WHEN {1} < 0 THEN {inf} ELSE POWER({0}, ABS({1})) END "
     "WHEN {0} < 0 AND {1} <> FLOOR({1}) THEN NULL "
     "WHEN ABS(({1}) * LN(ABS(NULLIF({0}, 0))) - 0.89) > 708.8927 "
@@ -43,8 +46,8 @@ _POSTGRES_FUNCTIONS = {
 }
 # Since 1970. SQLite's own functions round to milliseconds, so the fraction is read apart.
 _MICROSECONDS = {
-    "sqlite": "STRFTIME('%s', SUBSTR({0}, 1, 19) || LTRIM(SUBSTR({0}, 20), '.0123456789')) * 1000000"
-    " + ROUND(CAST('0' || SUBSTR({0}, 20) AS REAL) * 1000000)",
+    "sqlite": "STRFTIME('%s', SUBSTR({0}, 1, 19) || LTRIM(SUBSTR({0}, 20), '.0123456789'))"
+    " * 1000000 + ROUND(CAST('0' || SUBSTR({0}, 20) AS REAL) * 1000000)",
     "duckdb": "EPOCH_US({0})",
     "postgres": "EXTRACT(EPOCH FROM {0}) * 1000000",
 }
@@ -87,7 +90,7 @@ class _Sql:
         style = "mysql" if self.dialect == "sqlite" else self.dialect
         return exp.to_identifier(_writable(name), quoted=True).sql(style)
 
-    def number(self, given: Input, fill: float | None, as_level: bool = False) -> _Code:
+    def number(self, given: Input, fill: float | None) -> _Code:
         column = self.name(given.name)
         if given.kind == "time":
             microseconds = self._cast(_MICROSECONDS[self.dialect].format(column), "double")
@@ -96,8 +99,8 @@ class _Sql:
             text = f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN {column} * 1.0 END"
         elif given.kind == "boolean":
             text = self._cast(self._cast(column, "int"), "double")
-        else:  # Widening a float32 directly would turn the level 0.1 into 0.10000000149.
-            text = self._cast(self._cast(column, "text") if as_level else column, "double")
+        else:
+            text = self._cast(column, "double")
         if fill is None:
             return _Code(text)
         if self.dialect != "sqlite":
@@ -111,8 +114,8 @@ class _Sql:
     def apply(self, operation: str, *arguments: Value) -> _Code:
         first, last = arguments[0], arguments[-1]
         constant = isinstance(last, float)
-        if operation == "negative":
-            return _Code(f"-{self._write(first, _ATOM)}", _NEGATIVE)
+        if operation == "negative":  # Two signs in a row would begin a comment.
+            return _Code(f"-({self._write(first)})", _NEGATIVE)
         if operation == "reciprocal":
             return self._join("/", 1.0, first)
         if operation == "/" and not (constant and last):
@@ -152,7 +155,7 @@ class _Sql:
         shares = []
         for k, own in enumerate(scores):
             others = [*scores[:k], *scores[k + 1 :]]
-            odds = [self.apply("exp", self.apply("-", other, own)) for other in others]
+            odds = [self.apply("odds", self.apply("-", other, own)) for other in others]
             shares.append(self.apply("reciprocal", self.total([1.0, *odds])))
             _require_short(len(scores) * len(shares[-1].text))
         return shares

@@ -11,16 +11,18 @@ Value: TypeAlias = Any
 
 
 class Key(NamedTuple):
-    """A category: each row's value, and the values that are its levels."""
+    """A category: each row's value, and the values that stand for its levels."""
 
     value: Value
     levels: Sequence[str] | Sequence[float]
+    #: Which of the category's levels each of those is.
+    codes: Sequence[int]
 
 
 class Target(Protocol):
     """Arithmetic is IEEE's and never raises. What is unknown stays so, and compares as false."""
 
-    def number(self, given: Input, fill: float | None, as_level: bool = False) -> Value:
+    def number(self, given: Input, fill: float | None) -> Value:
         """A column as doubles, with `fill` for a missing value."""
 
     def text(self, given: Input, fill: str | None, levels: Sequence[str]) -> Value:
