@@ -242,3 +242,34 @@ def test_nan_in_y(model, target):
 def test_far_tails():
     model, far = g.LogisticRegression().fit(Z, yb), [[0, -30, 0], [0, -1000, 0]]
     assert_allclose(model.predict_log_proba(far)[:, 0], -model.decision_function(far))
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (g.Lasso(0.05, penalty_factor=[0, 0, 0, 0, 1, 1, 1]), y),
+        (g.LinearRegression(solver="cd"), y),
+        (g.QuantileRegressor(alpha=0), y),
+        (g.LogisticRegression(C=np.inf), yc % 3),
+    ],
+)
+def test_raw_powers_of_the_year_fit_as_centred_ones_do(model, target):
+    raw, centred = (
+        np.c_[(np.arange(60.0) + start)[:, None] ** [1, 2, 3, 4], Z] for start in (1960, -30)
+    )
+    predict = "decision_function" if hasattr(model, "decision_function") else "predict"
+    assert_allclose(*(getattr(model.fit(X, target), predict)(X) for X in (raw, centred)), atol=1e-5)
+
+
+def test_a_bounded_fit_that_cannot_resolve_its_columns_says_so():
+    X = np.c_[Z[:, 0], Z[:, 0] + 1e-11 * Z[:, 1], -Z[:, 2]]
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        g.LinearRegression(lower=[-np.inf, -1e15, 0]).fit(X, y)
+
+
+def test_exposure_clipped_to_nearly_zero():
+    idle = (yc == 0) & (w > 0)
+    model = g.PoissonRegressor(alpha=0).fit(Z, yc, offset=np.log(np.where(idle, 1e-300, 1)))
+    assert_allclose(
+        coefficients(model), coefficients(g.PoissonRegressor(alpha=0).fit(Z[~idle], yc[~idle]))
+    )

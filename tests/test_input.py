@@ -92,6 +92,8 @@ def test_prediction_refuses_nan_even_beside_a_zero_coefficient():
         (g.GammaRegressor(), (Z, yc), "y > 0"),
         (g.TweedieRegressor(power=0.5), (Z, yc), "'power' parameter"),
         (g.TweedieRegressor(power=1, link="identity"), (Z, yc), "link='log'"),
+        (g.Ridge(), (pl.DataFrame({"day": w}).cast(pl.Date), y), "'day' of X has type Date"),
+        (g.Ridge(penalty_factor=pd.Series(1, list("cab"))), (Z, y), "by position"),
         (g.RidgeCV(lower=0), (Z, y), "needs folds"),
         (g.Ridge(), (pd.DataFrame({"x": [*map(str, range(59)), "n/a"]}), y), "row 59 is 'n/a'"),
         (g.Ridge(), (pd.DataFrame({"x": ["a", None] * 30}), y), "'x' has a missing value"),

@@ -123,3 +123,20 @@ def test_quantile_matches_r(name):
         assert fit["may_be_nonunique"] or coefficients(model) == pytest.approx(
             fit["coef"], rel=1e-6, abs=1e-8
         )
+
+
+def test_an_extreme_quantile_of_a_mostly_zero_target():
+    rng = np.random.default_rng(0)
+    X = np.eye(4)[rng.choice(4, 60_000, p=[0.9, 0.09, 0.009, 0.001])]
+    target = (rng.random(60_000) < 0.01) * rng.lognormal(5, 2, 60_000)
+    model = g.QuantileRegressor(quantile=0.995, alpha=0).fit(X[:, 1:], target)
+    expected = [np.quantile(target[level > 0], 0.995, method="inverted_cdf") for level in X.T]
+    assert_allclose(model.predict(np.eye(4)[:, 1:]), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [45, 900])
+def test_huber_interpolates_wide_data(columns):
+    X, target, _ = noisy(30, columns)
+    assert_allclose(
+        g.HuberRegressor().fit(X, target).coef_, g.Ridge(1e-12).fit(X, target).coef_, atol=1e-7
+    )

@@ -1,8 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model, model_selection
+from sklearn.pipeline import make_pipeline
 
 import gramian as g
 
@@ -156,3 +159,43 @@ def test_tall_cross_validation_reads_the_data_once():
         .solution_.passes
         < 1.2
     )
+
+
+@pytest.mark.parametrize("shape", [(30, 100), (30, 300), (60, 4)])
+def test_leave_one_out_where_the_fit_nearly_interpolates(shape):
+    X = 1e6 * np.random.default_rng(0).standard_normal(shape)
+    X[1:, 0] = 0
+    target, rows = y[: len(X)], np.arange(len(X))
+    left_out = [g.Ridge().fit(X, target, rows != i).predict(X)[i] for i in rows]
+    expected = np.mean((target - left_out) ** 2)
+    assert_allclose(g.RidgeCV().fit(X, target).loo_errors_, expected, rtol=1e-6)
+
+
+def test_the_automatic_ridge_grid_reaches_small_penalties():
+    assert g.ElasticNetCV(l1_ratio=0).fit(Z, y).score(Z, y) > 0.96
+
+
+def test_a_path_on_a_frame_knows_its_columns_and_categories():
+    frame = pd.DataFrame(Z, columns=list("abc")).assign(level=pd.Categorical(w))
+    fits = g.path(frame, y, alphas=[0.01], standardize=False)
+    assert fits.names[-1] == "level[3]"
+    assert_allclose(fits.predict(frame)[:, 0], g.Lasso(0.01).fit(frame, y).predict(frame))
+    with pytest.raises(ValueError, match="in order"):
+        fits.predict(frame[["c", "a", "b", "level"]])
+
+
+def test_down_sampling_does_not_change_the_scores():
+    scores = (
+        g.LogisticRegressionCV(keep_rate=rate, scoring="neg_brier_score").fit(Z, yb).scores_
+        for rate in (1, 0.1)
+    )
+    assert_array_equal(*scores)
+
+
+def test_groups_are_routed_and_never_ignored():
+    groups, model = np.arange(60) % 6, g.LassoCV(cv=model_selection.GroupKFold(3))
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = make_pipeline(model).fit(Z, y, groups=groups)[0].mse_path_
+    assert_array_equal(routed, model.fit(Z, y, groups=groups).mse_path_)
+    with pytest.raises(ValueError, match="groups needs folds"):
+        g.RidgeCV().fit(Z, y, groups=groups)

@@ -24,6 +24,7 @@ class Penalty(NamedTuple):
         if strength == 1:
             return self
         l1, l2, lower, upper, smooth, bounded = self
+        smooth = smooth or (strength == 0 and not bounded)
         return Penalty(strength * l1, strength * l2, lower, upper, smooth, bounded)
 
     def take(self, entries: Indices) -> "Penalty":
@@ -42,6 +43,11 @@ class Penalty(NamedTuple):
             if self.bounded
             else unpenalised
         )
+
+    @property
+    def can_vanish(self) -> Array:
+        """Which coefficients a strong enough penalty makes exactly zero."""
+        return (self.l1 > 0) & (self.lower <= 0) & (self.upper >= 0)
 
     def value(self, coef: Floats) -> float:
         """The penalty on flat coefficients."""
@@ -111,6 +117,8 @@ def _per_coefficient(name: str, values: Any, for_intercept: float, width: int) -
     array = np.empty(width)
     array[0] = for_intercept
     try:
+        if hasattr(values, "index") and getattr(values.index, "inferred_type", None) == "string":
+            raise ValueError("values go by position, not by label, so pass a list or an array")
         if np.shape(values) not in ((), (width - 1,)):
             raise ValueError(f"its shape is {np.shape(values)}")
         array[1:] = values

@@ -14,15 +14,17 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from gramian import errors, parameters
 from gramian.arrays import Array, Floats
 from gramian.data import inputs, statistics
+from gramian.data.batches import is_dask
 from gramian.data.block import Block
 from gramian.data.device import on_device
+from gramian.data.encoding import Encoding
 from gramian.data.source import Source
-from gramian.estimators.frames import Encoding
 from gramian.losses import Loss, Squared
 from gramian.penalty import elastic_net
 from gramian.runtime.progress import progress
 from gramian.runtime.threads import SMALL, use_threads
 from gramian.solvers import SOLVERS, Problem, Settings, Solution, solve
+from gramian.solvers.problem import TIGHTEST
 
 # scikit-learn's names for the methods we share with it, and those we lack.
 _SOLVER_NAMES = {name: name for name in SOLVERS} | {
@@ -131,7 +133,7 @@ class LinearModel(BaseEstimator):
         return solve(problem, self._settings(), start)
 
     def _settings(self) -> Settings:
-        return Settings(_SOLVER_NAMES[self.solver], max(self.tol, 1e-12), self.max_iter)
+        return Settings(_SOLVER_NAMES[self.solver], max(self.tol, TIGHTEST), self.max_iter)
 
     def _problem(self, data: Source, l1: float, l2: float) -> Problem:
         spread = statistics.spread(data) if self.standardize and (l1 or l2) else None
@@ -185,8 +187,9 @@ class LinearModel(BaseEstimator):
         if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
             raise ValueError("X has masked values. Drop such rows or impute the values.")
         block = None
-        if on_device(X):
-            validate_data(self, X, reset=reset, skip_check_array=True)
+        if is_dask(X) or on_device(X):
+            named = X._meta if hasattr(X, "columns") else X  # A Dask frame, without its rows.
+            validate_data(self, named, reset=reset, skip_check_array=True)
             return X
         if reset:
             self._encoding, block = Encoding.learn(X)

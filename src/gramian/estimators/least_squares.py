@@ -16,7 +16,7 @@ from gramian.estimators.base import Regressor
 from gramian.estimators.incremental import Incremental
 from gramian.estimators.options import Iterative, estimator
 from gramian.selection import paths
-from gramian.solvers import Settings, Solution
+from gramian.solvers import Problem, Settings, Solution
 from gramian.solvers.targets import one_target, side_by_side
 
 
@@ -118,6 +118,7 @@ class SparseSquares(PenalisedSquares):
     """What the lasso and the elastic net share, with or without cross-validation."""
 
     l1_ratio: Any
+    _penalty_value = 0.0
 
     @staticmethod
     def path(
@@ -128,6 +129,9 @@ class SparseSquares(PenalisedSquares):
         eps: float = 1e-3,
         alphas: Any = 100,
         positive: bool = False,
+        precompute: Any = None,
+        copy_X: bool = True,
+        verbose: int = 0,
         **options: Any,
     ) -> tuple[Floats, Floats, Floats]:
         """Alphas, coefficients and gaps as from scikit-learn's `lasso_path`: see `gramian.path`."""
@@ -137,13 +141,20 @@ class SparseSquares(PenalisedSquares):
         coefs = fits.coefs.toarray() if sparse.issparse(fits.coefs) else fits.coefs
         return fits.alphas, coefs.T, fits.certificates
 
+    def _run(self, problem: Problem, start: Floats | None) -> Solution:
+        solution = super()._run(problem, start)
+        self._penalty_value = problem.penalty.flattened(solution.coef.shape[1:]).value(
+            solution.coef.ravel()
+        )
+        return solution
+
     @property
     def sparse_coef_(self) -> Any:
         return sparse.csr_matrix(np.atleast_2d(self.coef_))
 
     def _store(self, solution: Solution) -> None:
         super()._store(solution)
-        self.dual_gap_: Any = solution.certificate * solution.loss
+        self.dual_gap_: Any = solution.certificate * (solution.loss + self._penalty_value)
         if self.coef_.ndim == 2:
             self.n_iter_ = [self.n_iter_] * len(self.coef_)
             self.dual_gap_ = np.full(len(self.coef_), self.dual_gap_)

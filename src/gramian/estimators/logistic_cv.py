@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.metrics import check_scoring
 
 from gramian import parameters
 from gramian.arrays import Array, Floats
@@ -46,11 +45,13 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The score that `scoring` names, or accuracy if it is None."""
         options = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return check_scoring(self, self.scoring or "accuracy")(self, X, y, **options)
+        return self._scorer(self.scoring or "accuracy")(self, X, y, **options)
 
     def _solve(
         self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
     ) -> Solution:
+        if self.penalty == "elasticnet" and not np.any(self.l1_ratios):
+            raise ValueError("penalty='elasticnet' needs l1_ratios, such as [0.2, 0.5, 0.8].")
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         folds = self._folds(data, y, weights, more[0]["groups"])
         self.Cs_ = np.array(self.Cs, float) if np.ndim(self.Cs) else np.logspace(-4, 4, self.Cs)

@@ -45,7 +45,8 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
     def _solve(
         self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
     ) -> Solution:
-        self._check_options()
+        self._check_options(more[0]["groups"])
+        self.__dict__.pop("cv_results_", None)
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         alphas = np.atleast_1d(np.asarray(self.alphas, np.float64))
         if self.cv is None:
@@ -66,11 +67,12 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
         strengths = enumerate(self.alpha_ / data.total_weight)
         return side_by_side([self._minimise(one_target(data, k), 0.0, l2) for k, l2 in strengths])
 
-    def _check_options(self) -> None:
+    def _check_options(self, groups: Any) -> None:
         if self.cv is None:
             needing_folds = {
                 "An alpha of 0": np.min(self.alphas) == 0,
                 "A bound": self.lower is not None or self.upper is not None,
+                "groups": groups is not None,
                 "rule='1se'": self.rule != "min",
             }
             problems = [

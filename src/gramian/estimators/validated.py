@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import KW_ONLY
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -33,6 +33,8 @@ class Folds:
 
 class Validated(LinearModel):
     """`_solve` receives the caller's own X, y, sample_weight, offset and groups as `given`."""
+
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     cv: Any
 
@@ -74,18 +76,22 @@ class Validated(LinearModel):
             validation.worst_fit.warn(self._names(), ConvergenceWarning)
         return validation
 
+    def _scorer(self, scoring: Any) -> Any:
+        scorer = copy.copy(check_scoring(self, scoring))
+        if is_classifier(self) and hasattr(scorer, "_kwargs"):
+            # The rows to score may lack a class, and the positive label need not be 1.
+            known = {"labels": self.classes_}
+            if len(self.classes_) == 2:
+                known["pos_label"] = self.classes_[1]
+            wanted = inspect.signature(scorer._score_func).parameters
+            scorer._kwargs = {
+                name: known[name] for name in known if name in wanted
+            } | scorer._kwargs
+        return scorer
+
     def _scorer_judge(self, scoring: Any, given: dict[str, Any]) -> Judge:
         """A judge from one of scikit-learn's scorers, which sees rows as the caller gave them."""
-        scorer = check_scoring(self, scoring)
-        if is_classifier(self) and hasattr(scorer, "_kwargs"):
-            # A test fold may lack a class, and the positive label need not be 1.
-            known = {"labels": self.classes_, "pos_label": self.classes_[-1]}
-            wanted = inspect.signature(scorer._score_func).parameters
-            known = {name: value for name, value in known.items() if name in wanted}
-            if len(self.classes_) > 2:
-                known.pop("pos_label", None)
-            scorer = copy.copy(scorer)
-            scorer._kwargs = known | scorer._kwargs
+        scorer = self._scorer(scoring)
         X, y = (v if hasattr(v, "shape") else np.asarray(v) for v in (given["X"], given["y"]))
         X, y = indexable(X, y)
 
@@ -94,6 +100,7 @@ class Validated(LinearModel):
             if given["sample_weight"] is not None:
                 options["sample_weight"] = np.broadcast_to(given["sample_weight"], len(y))[rows]
             stand_in = copy.copy(self)
+            stand_in.keep_rate = 1.0  # The test rows are down-sampled too.
             if given["offset"] is not None:
                 offset = np.asarray(given["offset"])[rows]
                 predictor = stand_in._linear_predictor

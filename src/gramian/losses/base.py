@@ -28,7 +28,11 @@ class Loss:
     def __init_subclass__(cls) -> None:
         # Kernels cannot take the object, so they take a named tuple of its fields.
         name = f"{cls.__module__}_{cls.__name__}".replace(".", "_").lstrip("_")
-        names = [*inspect.get_annotations(cls), "spare"]  # Numba cannot call an empty one.
+        parents = cls.__mro__[: cls.__mro__.index(Loss)]
+        names = [
+            *{n: 0 for p in reversed(parents) for n in inspect.get_annotations(p)},
+            "spare",
+        ]  # Numba cannot call an empty one.
         cls.Fields = namedtuple(name, names, module=cls.__module__)  # type: ignore[misc]
         cls.Fields.__qualname__ = f"{cls.__qualname__}.Fields"
         expose_method(cls.Fields, "pointwise", cls.pointwise)

@@ -26,6 +26,9 @@ _SHARED_SOURCES = (
     "penalty.py",
     "*/triangular.py",
     "*/gap.py",
+    "io/scanning.py",
+    "io/hashing.py",
+    "io/faults.py",
 )
 _methods: dict[str, dict[type, Any]] = {}
 

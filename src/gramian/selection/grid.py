@@ -21,29 +21,30 @@ class Threshold(NamedTuple):
     solution: Solution
     #: False where that fit is only a limit: with no L1, or with bounds that exclude zero.
     exact: bool
+    ridge: bool
 
 
 def threshold(problem: Problem, settings: Settings) -> Threshold:
     penalty = problem.penalty
-    exact = not (
-        ((penalty.l1 == 0) & (penalty.l2 > 0)) | (penalty.lower > 0) | (penalty.upper < 0)
-    ).any()
-    if not penalty.l1.any():
+    exact = bool((penalty.can_vanish | (penalty.l1 + penalty.l2 == 0)).all())
+    ridge = not penalty.l1.any()
+    if ridge:
         problem = problem._replace(penalty=penalty._replace(l1=_RIDGE_AS_L1 * np.sqrt(penalty.l2)))
     columns = np.flatnonzero(problem.penalty.l1 == 0)
     part = problem.take(columns)
     null = solve(part, Settings(tol=min(settings.tol, 1e-12)))
     strength = float(entry_strengths(problem, columns, part, [null.coef]).max())
-    return Threshold(strength, problem.widen(null, columns), exact)
+    return Threshold(strength, problem.widen(null, columns), exact, ridge)
 
 
 def automatic_grid(top: Threshold, count: int, eps: float) -> Floats:
-    """Evenly spaced in logarithm, from the threshold down to `eps` times it."""
+    """Evenly spaced in logarithm, from the threshold down to `eps` times it, or further for ridge."""
+    eps *= _RIDGE_AS_L1 if top.ridge else 1
     return (top.strength or np.finfo(float).resolution) * np.geomspace(1, eps, count)
 
 
-def default_eps(data: Source, l1_ratio: float) -> float:
-    return (1e-3 if data.n_rows >= data.width else 1e-2) * (1.0 if l1_ratio else _RIDGE_AS_L1)
+def default_eps(data: Source) -> float:
+    return 1e-3 if data.n_rows >= data.width else 1e-2
 
 
 def follow(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from gramian.arrays import Floats
+from gramian.arrays import EPSILON, Floats
 from gramian.data import statistics
 from gramian.data.dense import matmul
 from gramian.data.source import Rows
@@ -50,56 +50,79 @@ def leave_one_out(problem: Problem, alphas: Floats, keep_residuals: bool = False
     _, singular, rotation = linalg.svd(np.sqrt(l2[factor.basis])[:, None] * inverse)
     directions = np.zeros((data.width, len(singular)))
     directions[factor.basis] = inverse @ rotation.T
-    shrinkage = 1 / (1 + np.outer(singular**2, alphas - alphas.min()))
+    complements = _complements(singular**2, alphas)
+    all_exact = np.count_nonzero(complements[:, 0]) >= data.n_rows
+    if all_exact:  # These directions span all rows, so the others hold only rounding.
+        complements[complements[:, 0] == 0] = 0
     pulls = directions.T @ statistics.gram(data)[: data.width, data.width :]
-    amounts = (pulls[:, :, None] * shrinkage[:, None, :]).reshape(len(pulls), -1)
-    errors, squares, trace, kept = data.sum(
-        partial(_block, directions, shrinkage, amounts, data.target_shift, keep_residuals),
+    amounts = (pulls[:, :, None] * complements[:, None, :]).reshape(len(pulls), -1)
+    # A row is fitted exactly without a penalty if its leverage is then 1, to within rounding.
+    blur = (
+        30 * EPSILON * (factor.condition if factor.method == "cholesky" else factor.condition**0.5)
+    )
+    exact_below = np.inf if all_exact else min(max(blur, 1e-13), 1e-8)
+    errors, squares, slack, kept = data.sum(
+        partial(
+            _block, directions, complements, amounts, data.target_shift, exact_below, keep_residuals
+        ),
         data.X.pass_cost + len(pulls) * (data.X.row_size + len(alphas) + amounts.shape[1]) / 200,
         1,
     )
-    with np.errstate(divide="ignore", invalid="ignore"):
-        gcv_errors = squares / (1 - trace / data.n_rows) ** 2
-    return LeaveOneOut(
-        errors, gcv_errors, trace - data.X.constant, np.concatenate(kept) if kept else None
+    gcv_errors, effective_df = (
+        squares / (slack / data.n_rows) ** 2,
+        data.n_rows - slack - data.X.constant,
     )
+    return LeaveOneOut(errors, gcv_errors, effective_df, np.concatenate(kept) if kept else None)
+
+
+def _complements(eigenvalues: Floats, alphas: Floats) -> Floats:
+    """For each direction: minus its weight in the fit with no penalty, then what each alpha restores.
+
+    Residuals and 1 - leverage are built up from these, since subtracting would cancel when the fit
+    nearly interpolates. Directions that the data hardly determine are left out of the first column.
+    """
+    shrinkage = 1 / (1 + np.outer(eigenvalues, alphas - alphas.min()))
+    from_data = 1 - alphas.min() * eigenvalues
+    strong = from_data > 1e-3
+    unpenalised = strong / np.where(strong, from_data, 1.0)
+    restored = np.where(strong[:, None], np.outer(eigenvalues * unpenalised, alphas), -1.0)
+    return np.column_stack([-unpenalised, restored * shrinkage])
 
 
 def _block(
     directions: Floats,
-    shrinkage: Floats,
+    complements: Floats,
     amounts: Floats,
     target_shift: Floats,
+    exact_below: float,
     keep: bool,
     rows: Rows,
 ) -> tuple[Floats, Floats, Floats, list[Floats]]:
-    scores = rows.X.matvec(directions)
-    fitted = matmul(scores, amounts)
-    leverages = matmul(np.square(scores, out=scores), shrinkage)
-    targets = rows.shifted_targets(target_shift)
-    sums = _tally(targets, rows.weights, fitted, leverages)
-    return *sums, [fitted.reshape(*targets.shape, -1)] if keep else []
+    scores, targets = rows.X.matvec(directions), rows.shifted_targets(target_shift)
+    residuals = matmul(scores, amounts).reshape(*targets.shape, -1)
+    slacks = matmul(np.square(scores, out=scores), complements)
+    sums = _tally(targets, rows.weights, residuals, slacks, exact_below)
+    return *sums, [residuals[:, :, 1:]] if keep else []
 
 
 @kernel
 def _tally(
-    targets: Floats, weights: Floats, fitted: Floats, leverages: Floats
+    targets: Floats, weights: Floats, residuals: Floats, slacks: Floats, exact_below: float
 ) -> tuple[Floats, Floats, Floats]:
-    """Sum the errors, and replace `fitted` by the leave-one-out residuals."""
-    count = leverages.shape[1]
-    errors, squares, trace = (
-        np.zeros((targets.shape[1], count)),
-        np.zeros((targets.shape[1], count)),
-        np.zeros(count),
-    )
+    """Sum the errors and 1 - leverage. `residuals` become the leave-one-out ones."""
+    count = slacks.shape[1] - 1
+    errors, squares = np.zeros((targets.shape[1], count)), np.zeros((targets.shape[1], count))
+    total = np.zeros(count)
     for i in range(len(targets)):
+        base, slack = 1 + weights[i] * slacks[i, 0], slacks[i, 1:]
+        exact = base < exact_below
         for a in range(count):
-            trace[a] += weights[i] * leverages[i, a]
+            slack[a] = max((0.0 if exact else base) + weights[i] * slack[a], 1e-28)
+            total[a] += slack[a]
         for k in range(targets.shape[1]):
-            row = fitted[i, k * count :]
+            left, row = 0.0 if exact else targets[i, k] + residuals[i, k, 0], residuals[i, k, 1:]
             for a in range(count):
-                residual = targets[i, k] - row[a]
-                squares[k, a] += weights[i] * residual**2
-                row[a] = residual / max(1 - weights[i] * leverages[i, a], 1e-15)
+                squares[k, a] += weights[i] * (left + row[a]) ** 2
+                row[a] = (left + row[a]) / slack[a]
                 errors[k, a] += weights[i] * row[a] ** 2
-    return errors, squares, trace
+    return errors, squares, total

@@ -10,6 +10,7 @@ from scipy import sparse
 from gramian import parameters
 from gramian.arrays import Array, Floats
 from gramian.data import inputs, statistics
+from gramian.data.encoding import Encoding, column_names
 from gramian.data.source import Source
 from gramian.errors import NonFiniteError
 from gramian.losses import Loss
@@ -19,7 +20,7 @@ from gramian.runtime.threads import use_threads
 from gramian.selection.families import read_target
 from gramian.selection.grid import automatic_grid, default_eps, follow, threshold
 from gramian.solvers import SOLVERS, Problem, Settings, Solution, Status, prepare_path, solve
-from gramian.solvers.problem import TOLERANCE
+from gramian.solvers.problem import TIGHTEST, TOLERANCE
 from gramian.solvers.targets import worst
 
 # Above this many coefficients, an L1 path is stored as a sparse array.
@@ -43,10 +44,16 @@ class Path:
     deviance_explained: Floats
     loss: Loss
     classes: Array | None
+    #: For a data frame, a name for each coefficient.
+    names: list[Any] | None = field(repr=False)
+    _columns: list[Any] | None = field(repr=False)
+    _encoding: Encoding | None = field(repr=False)
 
     def predict(self, X: Any, offset: Any = None) -> Floats:
         """Predicted means, as (rows, alphas) or (rows, alphas, classes)."""
-        block = inputs.as_block(X)
+        if self._columns is not None and column_names(X) not in (None, self._columns):
+            raise ValueError(f"X must have the columns of the fit, in order: {self._columns}.")
+        block = self._encoding.encode(X, "error") if self._encoding else inputs.as_block(X)
         slopes = self.coefs.reshape(-1, self.coefs.shape[-1])
         if block.width - 1 != slopes.shape[1]:
             raise ValueError(
@@ -100,13 +107,15 @@ def path(
     parameters.check("eps", eps, parameters.RULES["eps"] | parameters.NONE)
     parameters.check("alphas", alphas, parameters.RULES["alphas"] | parameters.NONE)
     parameters.check("solver", solver, parameters.one_of(*SOLVERS))
-    names = list(X.columns) if hasattr(X, "columns") else None
-    block = inputs.as_block(X)
+    columns, (encoding, coded) = column_names(X), Encoding.learn(X)
+    block, names = coded or inputs.as_block(X), encoding.names().tolist() if encoding else columns
+    if encoding is not None:
+        penalty_factor, lower, upper = map(encoding.expand, (penalty_factor, lower, upper))
     loss, y, classes = read_target(family, y, block.n_rows, power)
     weights = inputs.as_weights(sample_weight, block.n_rows)
     if offset is not None:
         offset = inputs.per_row("offset", offset, block.n_rows, loss.shape)
-    settings = Settings(solver, tol, max_iter)
+    settings = Settings(solver, max(tol, TIGHTEST), max_iter)
     with use_threads(n_jobs, block.n_rows * block.row_size), progress("Fitting the path") as bar:
         try:
             data = inputs.in_memory(block, y, weights, offset, fit_intercept)
@@ -118,7 +127,7 @@ def path(
             problem = Problem(data, loss, penalty)
             top = threshold(problem, settings)
             if np.ndim(alphas) == 0:
-                alphas = automatic_grid(top, alphas or 100, eps or default_eps(data, l1_ratio))
+                alphas = automatic_grid(top, alphas or 100, eps or default_eps(data))
             alphas = np.array(alphas, np.float64)
             order = np.argsort(-alphas, kind="stable")
             bar.expect(len(alphas))
@@ -138,6 +147,9 @@ def path(
         explained,
         loss,
         classes,
+        names,
+        columns,
+        encoding,
     )
 
 
@@ -146,12 +158,13 @@ def _null_loss(data: Source, loss: Loss) -> float:
 
 
 class _Table:
-    """Gathers solutions as they come, keeping only the non-zero coefficients."""
+    """Gathers solutions as they come, so that a large sparse path is never dense."""
 
     def __init__(self, problem: Problem, order: Array, mostly_zero: bool) -> None:
         self.order, count = order, len(order)
         self.shape = (count, *problem.loss.shape, problem.data.width - 1)
-        self.dense = not mostly_zero or np.prod(self.shape) <= _LARGEST_DENSE
+        is_small = np.prod(self.shape) <= _LARGEST_DENSE
+        self.dense = np.zeros(self.shape) if is_small or not mostly_zero else None
         self.intercepts = np.empty(self.shape[:-1])
         self.certificates, self.losses = np.empty(count), np.empty(count)
         self.converged, self.df = np.empty(count, bool), np.empty(count, np.intp)
@@ -163,8 +176,11 @@ class _Table:
         for k, solution in zip(self.order, solutions, strict=True):
             slopes = solution.coef[1:].T.reshape(-1)
             nonzero = np.flatnonzero(slopes != 0)
-            self.places.append(nonzero + k * len(slopes))
-            self.values.append(slopes[nonzero])
+            if self.dense is not None:
+                self.dense[k].reshape(-1)[nonzero] = slopes[nonzero]
+            else:
+                self.places.append(nonzero + k * len(slopes))
+                self.values.append(slopes[nonzero])
             self.df[k] = len(
                 nonzero if solution.coef.ndim == 1 else np.unique(nonzero % self.shape[-1])
             )
@@ -174,10 +190,8 @@ class _Table:
             self.worst = worst([self.worst or solution, solution])
 
     def coefs(self) -> Any:
+        if self.dense is not None:
+            return self.dense
         places, values = np.concatenate(self.places), np.concatenate(self.values)
-        if self.dense:
-            coefs = np.zeros(self.shape)
-            coefs.reshape(-1)[places] = values
-            return coefs
         coefs = sparse.coo_array((values, np.unravel_index(places, self.shape)), shape=self.shape)
         return coefs.tocsr() if len(self.shape) == 2 else coefs

@@ -255,7 +255,8 @@ def _grow(
             blocker = _trade(face, size, penalty, j, rate / (_DEPENDENT * diagonal))
             if blocker >= 0:
                 return (_leave(face, size, blocker) if blocker < size else size), 1, 0.0
-            unreachable += score**2 / _ROUNDING
+            # A pull well clear of rounding means near dependence, whose gain could be anything.
+            unreachable += score**2 / (_ROUNDING if score < 100 * noise else _ROUNDING**2)
     return size, joined, unreachable
 
 

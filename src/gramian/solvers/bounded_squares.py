@@ -29,7 +29,7 @@ def bounded_squares(
     )
     if np.array_equal(penalty.clip(free.coef), free.coef):
         return iter([free] * len(strengths))
-    if free.dependent:
+    if free.dependent and data.width <= 2 * data.n_rows:
         tied, l2 = np.array(free.dependent) + 1, np.zeros(data.width)
         l2[tied] = _TIE_BREAK * statistics.spread(data)[tied].min() ** 2
         problem = problem._replace(penalty=penalty._replace(l2=l2))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gramian.arrays import Floats
 from gramian.data import statistics
-from gramian.data.source import Source
+from gramian.data.source import MOST_COEFFICIENTS, Source
 from gramian.losses import Loss, Pinball
 from gramian.penalty import no_penalty
 from gramian.solvers.bounded_squares import bounded_squares
@@ -22,7 +22,7 @@ from gramian.solvers.least_squares import DIRECT, least_squares
 from gramian.solvers.newton import Method, newton
 from gramian.solvers.problem import LARGEST_MATRIX, PathSolver, Problem, Settings
 from gramian.solvers.quantile import quantile_regression
-from gramian.solvers.row_space import row_space
+from gramian.solvers.row_space import is_wide, row_space
 from gramian.solvers.solution import Solution
 from gramian.solvers.targets import each_target
 from gramian.solvers.working_set import working_set
@@ -36,6 +36,8 @@ _NEWTON = {
     "lbfgs": Method("lbfgs", ConjugateGradients, lbfgs),
 }
 _LARGEST_ON_REQUEST = 20_000
+# Wider than this, L-BFGS spends more on its memory than it saves in passes.
+_WIDEST_FOR_LBFGS = 2000
 
 
 def solve(problem: Problem, settings: Settings, start: Floats | None = None) -> Solution:
@@ -55,10 +57,8 @@ def solve_path(
         yield solution.with_passes((data.reads[0] - reads) / data.size)
         reads = data.reads[0]
     if len(positive) < len(strengths):
-        bounds_only = penalty.scaled(0.0).take(np.arange(data.width))
-        yield from [solve(problem._replace(penalty=bounds_only), settings)] * (
-            len(strengths) - len(positive)
-        )
+        unpenalised = solve(problem._replace(penalty=penalty.scaled(0.0)), settings)
+        yield from [unpenalised] * (len(strengths) - len(positive))
 
 
 def works_from_gram(data: Source, loss: Loss, settings: Settings) -> bool:
@@ -67,7 +67,7 @@ def works_from_gram(data: Source, loss: Loss, settings: Settings) -> bool:
     return (
         problem.is_least_squares
         and settings.solver == "auto"
-        and not _is_wide(problem)
+        and not is_wide(problem)
         and _prefers_hessian(problem, 100)
     )
 
@@ -85,7 +85,7 @@ def _solves_directly(problem: Problem, settings: Settings) -> bool:
     if settings.solver != "auto":
         return settings.solver in (*DIRECT, "newton")
     data = problem.data
-    if data.width < 200:
+    if data.width < 200 or data.streams:
         return True
     if not problem.penalty.l2.any():  # Only a factorisation gives the rank.
         return min(data.width, data.n_rows) <= LARGEST_MATRIX and data.width * data.n_rows < 1e12
@@ -96,12 +96,17 @@ def _reduce(
     problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
 ) -> Iterator[Solution]:
     data, _, penalty = problem
+    if data.streams and np.prod(problem.shape) > MOST_COEFFICIENTS:
+        raise ValueError(
+            f"The fit has {np.prod(problem.shape):,} coefficients, and one on streamed files or on "
+            f"Dask takes up to {MOST_COEFFICIENTS:,}. Use fewer, or load the rows into memory."
+        )
     if settings.solver != "auto":
         _check_request(problem, settings.solver)
-    if penalty.smooth and settings.solver in ("auto", "newton", *DIRECT) and _is_wide(problem):
+    if penalty.smooth and settings.solver in ("auto", "newton", *DIRECT) and is_wide(problem):
         reduction = row_space(problem)
         if reduction is not None:
-            return reduction.solve(_reduce, strengths, settings)
+            return map(reduction.restore, _reduce(reduction.reduced, strengths, settings, None))
     if _solves_directly(problem, settings) and (
         data.width <= _LARGEST_ON_REQUEST or _may_densify(problem)
     ):
@@ -127,12 +132,9 @@ def _screen(
 ) -> Iterator[Solution]:
     if isinstance(problem.loss, Pinball):
         return quantile_regression(problem, strengths, settings, start)
+    # A working set needs about this many passes, where a Gram matrix would serve the whole path.
     passes = min(10 * len(strengths), 100) if problem.is_least_squares else 5
-    if (
-        not problem.penalty.smooth
-        and problem.penalty.l1.any()
-        and not _prefers_hessian(problem, passes)
-    ):
+    if problem.penalty.l1.any() and not _prefers_hessian(problem, passes):
         return working_set(_iterate, problem, strengths, settings, start)
     return _iterate(problem, strengths, settings, start)
 
@@ -144,47 +146,34 @@ def _iterate(
 
 
 def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
-    smooth = problem.penalty.smooth
     if name == "auto":
-        passes = (
-            (3 if problem.loss.shape else 30)
-            if smooth
-            else 300 * (fits if problem.is_least_squares else 1)
-        )
-        name = (
-            "cd"
-            if not smooth
-            else "lbfgs"
-            if problem.loss.shape and problem.data.width < 2000
-            else "cg"
-        )
+        name, passes = _matrix_free(problem, fits)
         name = "newton" if _prefers_hessian(problem, passes) else name
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])
     if name in ("cg", "cd"):
         return partial(iterative_squares, name)
-    return least_squares if smooth else gram_lasso
+    return least_squares if problem.penalty.smooth else gram_lasso
+
+
+def _matrix_free(problem: Problem, fits: int) -> tuple[str, float]:
+    """The best solver that forms no Hessian, and the passes that it makes in the place of one."""
+    if not problem.penalty.smooth:
+        return "cd", 300 * (fits if problem.is_least_squares else 1)
+    if problem.loss.shape and problem.data.width < _WIDEST_FOR_LBFGS:
+        return "lbfgs", 3
+    return "cg", 3 if problem.loss.shape else 30
 
 
 def _prefers_hessian(problem: Problem, passes: float) -> bool:
     """Whether forming and factoring the Hessian costs less than this many passes over the data."""
     data, loss = problem.data, problem.loss
-    if problem.is_least_squares and "gram" in data.known:
+    if data.streams or (problem.is_least_squares and "gram" in data.known):
         return True
     size = data.width * (loss.shape[0] if loss.shape else 1)
     hessian = data.n_rows * hessian_cost(data, loss) + size**3 / 150 + 4 * size**2
     one_pass = data.n_rows * data.X.pass_cost * size / data.width + 30_000
     return size <= LARGEST_MATRIX and hessian <= passes * one_pass
-
-
-def _is_wide(problem: Problem) -> bool:
-    """Whether a matrix with a side for each row is the cheap way to a smooth optimum."""
-    data = problem.data
-    if data.width < max(2 * data.n_rows + 2, 200) or data.n_rows > LARGEST_MATRIX:
-        return False
-    if not problem.penalty.l2.any():
-        return problem.is_least_squares
-    return data.n_rows**3 / 50 < 300 * data.n_rows * data.X.pass_cost
 
 
 def _may_densify(problem: Problem) -> bool:

@@ -110,7 +110,7 @@ class CoordinateDescent(RowCurvatures):
         coef, gradient = point.coef.copy(), base.copy()
         everything = np.arange(self.first, len(coef))
         self.columns.state[:] = 0
-        gain, sweeps, rough = 0.0, 0, False
+        gain, sweeps, rough, objective = 0.0, 0, False, point.loss + penalty.value(coef)
         while True:
             remainder = duality_gap(coef, gradient, self.diagonal, penalty, point.loss)
             if (remainder <= goal and sweeps) or sweeps >= self.limit or rough:
@@ -123,7 +123,9 @@ class CoordinateDescent(RowCurvatures):
             _gradient(self.columns, everything, base, gradient)
             forcing = min(0.01, max(gain / point.loss, 1e-5)) if point.loss > 0 else 0.0
             rough = not exact and gain > goal and gains[-1] <= gain * forcing
-            rough = rough or gains[0] == 0
+            # The last of these is a perfect fit, as far as this start can tell.
+            rough = rough or gains[0] == 0 or (exact and gain > (1 - 1e-13) * objective)
+            self.data.reads[0] += self.data.size * (1 + count * len(moving) / len(coef))
         change = coef - point.coef
         if self.first and self.moments.total > 0:
             change[0] = -point.gradient[0] / self.moments.total

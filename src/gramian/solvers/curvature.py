@@ -10,7 +10,7 @@ from gramian.arrays import Floats
 from gramian.data.source import Rows, Source
 from gramian.losses import Loss
 from gramian.penalty import Penalty
-from gramian.solvers.hessian import Hessian, hessian_cost
+from gramian.solvers.hessian import Hessian, block_hessian, hessian_cost
 from gramian.solvers.lbfgs import Memory
 from gramian.solvers.objective import Model, Objective, Point, Step
 
@@ -33,6 +33,10 @@ class Curvature:
         #: Of a fresh Hessian and its factor, in gradient passes.
         self.cost: float
         self._use(objective.data)
+        if self.rows.streams:  # Beside the reading, an exact Hessian at each point is cheap.
+            self.cost = 0.0
+            objective.riders.append(partial(block_hessian, objective.loss))
+            self.rows.anticipate(_column_squares)
         if sample is not None and self.explicit and self.cost > 2:
             self._use(sample)
         self.model: Model | None = None
@@ -40,7 +44,7 @@ class Curvature:
 
     def begin(self, polish: bool = False) -> None:
         """Start on a new penalty. The model may still serve, unless the last digits matter."""
-        self.last_gain, self.memory, self.polish = np.inf, Memory(), polish
+        self.last_gain, self.memory, self.polish = np.inf, Memory(), polish or self.rows.streams
 
     def step(self, point: Point, penalty: Penalty, goal: float) -> Step:
         cost = self.cost
@@ -93,6 +97,11 @@ class Curvature:
         """
         anchor, change = self._shaped(self.anchor), self._shaped(step.change)
         target = self._shaped(point.coef) + change
+        if self.rows.streams and self.objective.loss.safe_move:
+            # No value exceeds its column's length, which bounds each row's move without a pass.
+            reach = np.sqrt(self.rows.sum(_column_squares)) @ np.abs(target - anchor)
+            if reach.max() <= self.objective.loss.safe_move:
+                return 0.0
         total = self.rows.sum(
             partial(_unsettled, self.objective.loss, anchor, target, change), size=1
         )
@@ -122,6 +131,10 @@ class Curvature:
         self.cost = hessian / (
             data.n_rows * data.X.pass_cost * size / data.width + _ITERATION_OVERHEAD
         )
+
+
+def _column_squares(rows: Rows) -> Floats:
+    return rows.X.squares(np.ones(len(rows.y)))
 
 
 def _unsettled(loss: Loss, anchor: Floats, target: Floats, change: Floats, rows: Rows) -> float:

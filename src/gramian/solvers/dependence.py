@@ -1,26 +1,20 @@
-"""Unpenalised columns that depend on each other, for solvers that need a unique optimum."""
+"""Unpenalised columns that depend on each other, or nearly do. Any basis of them gives the fit."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy import linalg
 
 from gramian.arrays import Floats, Indices
+from gramian.data.dense import Dense
+from gramian.data.source import InMemory, Source
 from gramian.solvers.factor import Factor
 from gramian.solvers.factorise import factorise
 from gramian.solvers.problem import PathSolver, Problem, Settings
 from gramian.solvers.solution import Solution
 
-
-def find_dependence(problem: Problem, columns: Indices) -> Factor | None:
-    """A factor of these columns if any of them is dependent. A sample can often rule that out."""
-    data = problem.data
-    count = max(2000, 20 * len(columns))
-    if data.n_rows > 4 * count and not len(
-        factorise(data.sample(count).in_memory().take(columns)).involved()
-    ):
-        return None
-    factor = factorise(data.take(columns))
-    return factor if len(factor.involved()) else None
+# Beyond this, solvers that square the columns, or take one at a time, lose their way.
+_ILL_CONDITIONED = 1e8
 
 
 def without_dependence(
@@ -31,17 +25,58 @@ def without_dependence(
     start: Floats | None,
 ) -> Iterator[Solution]:
     """Solve on a basis of the free columns, then spread the result to its minimum norm."""
-    free = np.flatnonzero(problem.penalty.free)
-    factor = find_dependence(problem, free)
-    if factor is None:
+    data, free = problem.data, np.flatnonzero(problem.penalty.free)
+    factor = _factor(data, free)
+    if _is_sound(factor):
         for solution in solve(problem, strengths, settings, start):
-            yield solution._replace(rank=len(free) - 1)
+            yield solution._replace(rank=factor.rank)
         return
-    kept = np.setdiff1d(np.arange(problem.data.width), free[factor.dependent[factor.dependent > 0]])
+    kept = np.setdiff1d(np.arange(data.width), free[factor.dependent[factor.dependent > 0]])
+    part, basis = problem.take(kept), np.searchsorted(kept, free[factor.basis])
+    if factor.condition > _ILL_CONDITIONED and not data.streams and part.data.is_dense:
+        solutions = _orthogonalised(solve, part, basis, factor.upper, strengths, settings)
+    else:
+        solutions = solve(part, strengths, settings, None)
     dependent = tuple((free[factor.involved()] - 1).tolist())
-    for solution in solve(problem.take(kept), strengths, settings, None):
+    for solution in solutions:
         solution = problem.widen(solution, kept)
         change = np.zeros(problem.shape)
-        change[free] = factor.towards_minimum_norm(solution.coef[free])
-        coef = solution.coef + problem.data.uncentre(change)
+        if dependent:
+            change[free] = factor.towards_minimum_norm(solution.coef[free])
+        coef = solution.coef + data.uncentre(change)
         yield solution._replace(coef=coef, dependent=dependent, rank=factor.rank)
+
+
+def _is_sound(factor: Factor) -> bool:
+    return not len(factor.involved()) and factor.condition <= _ILL_CONDITIONED
+
+
+def _factor(data: Source, columns: Indices) -> Factor:
+    """A factor of these columns. A sample's will do if it shows nothing wrong."""
+    count = max(2000, 20 * len(columns))
+    if data.n_rows > 4 * count:
+        factor = factorise(data.sample(count).in_memory().take(columns))
+        if _is_sound(factor):
+            return factor
+    return factorise(data.take(columns))
+
+
+def _orthogonalised(
+    solve: PathSolver,
+    problem: Problem,
+    basis: Indices,
+    upper: Floats,
+    strengths: Sequence[float],
+    settings: Settings,
+) -> Iterator[Solution]:
+    """Solve on a copy of X in which the `basis` columns are multiplied by inv(upper)."""
+    rows = problem.data.in_memory()
+    # With this scale, the intercept's column stays as it is.
+    upper, design = upper / upper[0, 0], rows.X.to_array()
+    design[:, basis] = linalg.solve_triangular(upper, design[:, basis].T, trans="T").T
+    block = Dense(np.ascontiguousarray(design[:, 1:]), None, rows.X.constant)
+    data = InMemory(block, rows.y, rows.weights, rows.offset, reads=rows.reads)
+    for solution in solve(problem._replace(data=data), strengths, settings, None):
+        centred = solution.coef.copy()
+        centred[basis] = linalg.solve_triangular(upper, centred[basis])
+        yield solution._replace(coef=rows.uncentre(centred))

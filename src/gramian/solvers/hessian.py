@@ -23,12 +23,12 @@ def hessian_cost(data: Source, loss: Loss) -> float:
 
 def mean_hessian(data: Source, loss: Loss, coef: Floats) -> Floats:
     """The Hessian of the mean loss in the flattened coefficients, which are for shifted columns."""
-    matrix = data.sum(partial(_hessian, loss, coef), hessian_cost(data, loss), coef.size**2)
+    matrix = data.sum(partial(block_hessian, loss, coef), hessian_cost(data, loss), coef.size**2)
     matrix /= data.total_weight
     return matrix
 
 
-def _hessian(loss: Loss, coef: Floats, rows: Rows) -> Floats:
+def block_hessian(loss: Loss, coef: Floats, rows: Rows) -> Floats:
     return loss.hessian(curvatures(loss, coef, rows), rows.X.gram)
 
 

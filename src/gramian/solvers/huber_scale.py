@@ -16,6 +16,7 @@ from gramian.losses.robust import Huber
 from gramian.penalty import Penalty
 from gramian.solvers.choose import solve
 from gramian.solvers.problem import Problem, Settings
+from gramian.solvers.row_space import is_wide, row_space
 from gramian.solvers.solution import Solution, Status
 
 _MOST_TRIALS = 200
@@ -33,6 +34,13 @@ def fit_huber(
     data: Source, epsilon: float, penalty: Penalty, settings: Settings, start: Floats | None = None
 ) -> tuple[Solution, float]:
     """The solution and its scale."""
+    problem = Problem(data, Huber(1.0), penalty)
+    if penalty.smooth and is_wide(problem) and (reduction := row_space(problem)):
+        # Reduce once, so that each trial can start from the last.
+        solution, scale = fit_huber(
+            reduction.reduced.data, epsilon, reduction.reduced.penalty, settings
+        )
+        return reduction.restore(solution), scale
     precision = math.sqrt(settings.aim(data, 1)) / 10
     if start is None and data.n_rows > 16 * max(30 * data.width, 1000):
         pilot, scale = _search(

@@ -43,6 +43,10 @@ def iterative_squares(
             if gap <= aim or done >= model.limit:
                 break
             point = objective.at(solution.coef)
+            # No objective is negative, which certifies a perfect fit.
+            gap = min(gap, 1 - objective.floor / objective.scale(point, penalty))
+            if name == "cd" and gap <= settings.tol:
+                break
         if gap > settings.tol:
             status = Status.ITERATION_LIMIT if done >= model.limit else Status.STALLED
             return solution._replace(status=status, certificate=gap)

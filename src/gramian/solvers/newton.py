@@ -55,6 +55,8 @@ class _Newton:
             self.sample, self.objective = None, Objective(problem)
         self.has_free_slopes = bool(problem.penalty.free[1:].any())
         self.curvature = Curvature(self.objective, method.build, self.sample)
+        if problem.data.streams and problem.loss.levels_off and self.has_free_slopes:
+            self.objective.riders.append(separation.counter(problem.loss, self.objective.null_loss))
 
     def start(self, strength: float) -> Floats | None:
         """The pilot fit, improved by a step on a quarter of the rows. That usually saves a pass."""
@@ -109,9 +111,12 @@ class _Newton:
                 receding = step.change if unsettled > step.gain / 2 else None
                 if unsettled <= (_NEGLIGIBLE * objective.null_loss if exact else 0):
                     # Take the last step too: it costs nothing, and gains several more digits.
-                    return self._judge(
-                        objective.after(point, step, penalty, self.method.name, gap, done), receding
-                    )
+                    last = objective.after(point, step, penalty, self.method.name, gap, done)
+                    if objective.data.streams and not unsettled:
+                        # The step changes no row's standing, and this point's pass is made.
+                        judged = self._judge(last._replace(coef=point.coef), receding)
+                        return judged._replace(coef=last.coef)
+                    return self._judge(last, receding)
                 if not exact:
                     curvature.improve(point)
                     continue

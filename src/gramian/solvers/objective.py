@@ -50,6 +50,8 @@ class Objective:
         self.sample = sample or problem.data
         self.data, self.loss, self.shape = problem.data, problem.loss, problem.shape
         self.penalty = problem.penalty.flattened(problem.loss.shape)
+        #: Functions of coefficients and rows that are likely to be summed at each point.
+        self.riders: list[Callable[[Floats, Rows], object]] = []
 
     @cached_property
     def null(self) -> Floats:
@@ -72,6 +74,8 @@ class Objective:
     def at(self, coef: Floats) -> Point:
         """One pass over the data."""
         data, classes = self.data, len(coef) // self.data.width
+        for rider in self.riders:
+            data.anticipate(partial(rider, coef.reshape(self.shape)))
         total, gradient = data.sum(
             partial(_gradient, self.loss, coef.reshape(self.shape)),
             data.X.pass_cost * (1 + classes) / 2,
@@ -170,15 +174,22 @@ def null_coef(data: Source, loss: Loss) -> Floats:
     """Flat coefficients that predict the mean with the intercept alone."""
     coef = np.zeros((data.width, *loss.shape))
     if data.X.constant:
-        targets, offsets = data.sum(partial(_totals, loss), 2, 1)
+        targets, offsets = data.sum(partial(target_totals, loss), 2, 1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            eta = loss.link(targets / data.total_weight)
-        coef[0] = np.nan_to_num(eta, posinf=20, neginf=-20) - offsets / data.total_weight
+            wanted, given = (loss.link(total / data.total_weight) for total in (targets, offsets))
+        coef[0] = np.nan_to_num(wanted, posinf=20, neginf=-20) - np.nan_to_num(
+            given, posinf=20, neginf=-20
+        )
     return coef.reshape(-1)
 
 
-def _totals(loss: Loss, rows: Rows) -> tuple[Floats, Floats]:
-    offsets = np.zeros(()) if rows.offset is None else rows.weights @ rows.offset
+def target_totals(loss: Loss, rows: Rows) -> tuple[Floats, Floats]:
+    """The weighted sums of the targets, and of what the offset alone predicts."""
+    with np.errstate(over="ignore"):
+        if rows.offset is None:
+            offsets = rows.weights.sum() * loss.mean(np.zeros(loss.shape))
+        else:
+            offsets = rows.weights @ loss.mean(rows.offset)
     return loss.target_sum(rows.y, rows.weights), offsets
 
 

@@ -12,6 +12,8 @@ from gramian.penalty import Penalty
 from gramian.solvers.solution import Solution
 
 TOLERANCE = 1e-7
+#: Rounding blurs any smaller gap.
+TIGHTEST = 1e-12
 #: Gaps are relative to the objective plus this share of the loss of the intercept alone, so that
 #: a perfect fit can be certified too.
 PERFECT_FIT = 1e-9

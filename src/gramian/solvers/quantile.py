@@ -48,9 +48,7 @@ def quantile_regression(
 
 def _few_columns(data: InMemory, quantile: float, penalty: Penalty, limit: int) -> Result:
     """Bring in penalised columns only as the duals call for them."""
-    chosen = (
-        (penalty.l1 == 0) | (penalty.lower > 0) | (penalty.upper < 0) | (data.width <= _FEW_COLUMNS)
-    )
+    chosen = ~penalty.can_vanish | (data.width <= _FEW_COLUMNS)
     while True:
         columns = np.flatnonzero(chosen)
         if len(columns) > _LARGEST:
@@ -100,7 +98,9 @@ def _few_rows(data: InMemory, quantile: float, penalty: Penalty, limit: int) -> 
                     coef,
                 )
                 crossed = ((rows.y - rows.eta(result.coef)) * duals < 0) & ~near
-                if result.iterations >= min(limit, 50) or not crossed.sum() < count / 10:
+                # With too few rows on one side, the smaller problem has no minimum.
+                solved = result.gap <= 1e-8 * (rows.weights @ np.abs(residuals))
+                if not solved or crossed.sum() > count / 10:
                     break
                 if not crossed.any():
                     duals[near] = result.duals

@@ -3,7 +3,7 @@
 Such an optimum is a combination of the rows. So X can give way to any L with L @ L.T = X @ X.T.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from gramian.penalty import elastic_net
 from gramian.runtime.threads import fold
 from gramian.solvers.conjugate_gradients import reciprocal
 from gramian.solvers.factor import cholesky
-from gramian.solvers.problem import PathSolver, Problem, Settings
+from gramian.solvers.problem import LARGEST_MATRIX, Problem
 from gramian.solvers.solution import Solution
 
 # A column this much heavier than the n-th heaviest would drown the others in X @ X.T.
@@ -47,24 +47,32 @@ class RowSpace:
             elastic_net(design.width, l2=1.0, factor=factor),
         )
 
-    def solve(
-        self, solve: PathSolver, strengths: Sequence[float], settings: Settings
-    ) -> Iterator[Solution]:
+    def restore(self, solution: Solution) -> Solution:
+        """A solution of the reduced problem as one of the original."""
         data, count = self.problem.data, len(self.explicit)
-        for solution in solve(self.reduced, strengths, settings, None):
-            centred = self.root.spread_out(solution.coef[count:])
-            centred[self.explicit] = solution.coef[:count]
-            dependent = self._original(solution.dependent)
-            yield solution._replace(
-                coef=data.uncentre(centred),
-                dependent=dependent
-                if self.problem.penalty.l2.any()
-                else tuple(range(data.width - 1)),
-                diverging=self._original(solution.diverging),
-            )
+        centred = self.root.spread_out(solution.coef[count:])
+        centred[self.explicit] = solution.coef[:count]
+        penalised = self.problem.penalty.l2.any()
+        return solution._replace(
+            coef=data.uncentre(centred),
+            dependent=self._original(solution.dependent)
+            if penalised
+            else tuple(range(data.width - 1)),
+            diverging=self._original(solution.diverging),
+        )
 
     def _original(self, columns: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(int(self.explicit[j + 1]) - 1 for j in columns if j + 1 < len(self.explicit))
+
+
+def is_wide(problem: Problem) -> bool:
+    """Whether a matrix with a side for each row is the cheap way to a smooth optimum."""
+    data = problem.data
+    if data.width < max(2 * data.n_rows + 2, 200) or data.n_rows > LARGEST_MATRIX or data.streams:
+        return False
+    if not problem.penalty.l2.any():
+        return problem.is_least_squares
+    return data.n_rows**3 / 50 < 300 * data.n_rows * data.X.pass_cost
 
 
 def row_space(problem: Problem) -> RowSpace | None:

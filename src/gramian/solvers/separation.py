@@ -61,15 +61,14 @@ def _leading(problem: Problem, direction: Floats) -> Indices:
 def _undetermined(problem: Problem, coef: Floats, null_loss: float) -> Indices:
     """Free columns that only certain rows hold in place: a long step may have gone all the way."""
     data, loss, free = problem.data, problem.loss, np.flatnonzero(problem.penalty.free)
-    uncertain = partial(_uncertain, loss, coef, _CERTAIN * min(null_loss, 1.0))
-    if not data.sum(partial(_count_certain, uncertain), size=1):
+    count = counter(loss, null_loss)
+    if not data.sum(partial(count, coef), size=1):
         return free[:0]
-    rows = data.take(free).in_memory()
-    doubtful = rows.beside(rows.y, data.collect(uncertain).astype(np.float64))
+    doubtful = data.reweighted(partial(_uncertain, *count.args, coef)).take(free)
     classes = coef[0].size
     if len(free) * classes > LARGEST_MATRIX:
         seen = doubtful.sum(lambda part: part.X.squares(loss.diagonal(part.weights)))
-        present = rows.sum(lambda part: part.X.squares(part.weights)) > 0
+        present = data.take(free).sum(lambda part: part.X.squares(part.weights)) > 0
         return free[(seen.reshape(len(free), -1) == 0).any(axis=1) & present]
     if not loss.shape:
         return free[factorise(doubtful).involved()]
@@ -85,10 +84,15 @@ def _undetermined(problem: Problem, coef: Floats, null_loss: float) -> Indices:
     return free[columns if data.X.constant else columns[columns > 0]]
 
 
-def _uncertain(loss: Loss, coef: Floats, threshold: float, rows: Rows) -> Array:
+def counter(loss: Loss, null_loss: float) -> partial[int]:
+    """Counts, given coefficients and rows, the rows that are certain."""
+    return partial(_count_certain, loss, _CERTAIN * min(null_loss, 1.0))
+
+
+def _uncertain(loss: Loss, threshold: float, coef: Floats, rows: Rows) -> Array:
     _, slopes, curvatures = loss.evaluate(rows.y, rows.eta(coef), np.ones(len(rows.y)))
     return np.abs(slopes) + curvatures > threshold
 
 
-def _count_certain(uncertain: partial[Array], rows: Rows) -> int:
-    return int(np.count_nonzero(uncertain(rows) == 0))
+def _count_certain(loss: Loss, threshold: float, coef: Floats, rows: Rows) -> int:
+    return int(np.count_nonzero(_uncertain(loss, threshold, coef, rows) == 0))

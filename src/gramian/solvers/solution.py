@@ -59,14 +59,23 @@ class Solution(NamedTuple):
         """Tell the caller whatever is wrong with this fit."""
         if self.dependent:
             rank = "not full rank" if self.rank is None else f"rank {self.rank}"
+            which = (
+                "is one of them" if self.solver in ("active-set", "cd") else "has the minimum norm"
+            )
             _warn(
                 f"The unpenalised columns of X have {rank}. Linearly dependent, with the intercept "
                 f"if there is one: {_list(self.dependent, names)}. Many fits are equally good; "
-                "this one has the minimum norm. For a unique fit, drop "
+                f"this one {which}. For a unique fit, drop "
                 "columns or add an L2 penalty.",
                 errors.RankWarning,
             )
-        if self.status is Status.SEPARATED:
+        if self.status is Status.SEPARATED and not self.diverging:
+            _warn(
+                "No finite intercept exists: among the rows of positive weight, y lacks a class or "
+                "is all zero. Check y and the weights.",
+                separated,
+            )
+        elif self.status is Status.SEPARATED:
             _warn(
                 "No finite estimate exists, because of separation by "
                 f"{_list(self.diverging, names)}: some rows are predicted perfectly, and these "
@@ -86,8 +95,6 @@ class Solution(NamedTuple):
 
 
 def _list(columns: Sequence[int], names: Sequence[str] | None, most: int = 10) -> str:
-    if not columns:
-        return "the intercept"
     shown = ", ".join(str(j) if names is None else repr(str(names[j])) for j in columns[:most])
     rest = f" and {len(columns) - most} more" if len(columns) > most else ""
     return f"column{'s' if len(columns) > 1 else ''} {shown}{rest}"

@@ -34,7 +34,7 @@ def working_set(
     start: Floats | None,
 ) -> Iterator[Solution]:
     data, loss, penalty = problem
-    always = (penalty.l1 == 0) | (penalty.lower > 0) | (penalty.upper < 0)
+    always = ~penalty.can_vanish
     coef = data.uncentre(null_coef(data, loss).reshape(problem.shape)) if start is None else start
     columns = np.flatnonzero(always | _nonzero(coef))
     entries = entry_strengths(problem, columns, problem.take(columns), [coef[columns]])
@@ -110,6 +110,10 @@ def entry_strengths(
     if problem.is_least_squares and "gram" in data.known:
         gram, centred[0] = data.known["gram"][:-1], centred[0] - data.target_shift
         gradients = gram[:, columns] @ centred - gram[:, -1:]
+    elif data.streams:
+        widened = np.zeros((data.width, centred.shape[1]))
+        widened[columns] = centred
+        gradients = data.sum(partial(_gradients, problem.loss, widened))
     else:
         cost = part.data.X.pass_cost * (1 + centred.shape[1] / 8)
         slopes = part.data.collect(partial(_slopes, problem.loss, centred), cost)
@@ -117,6 +121,10 @@ def entry_strengths(
     gradients = gradients.reshape(data.width, len(coefs), -1)
     require_finite(gradients[:, 0])
     return _entries(gradients, problem.penalty, data.total_weight)
+
+
+def _gradients(loss: Loss, coefs: Floats, rows: Rows) -> Floats:
+    return rows.X.rmatvec(_slopes(loss, coefs, rows))
 
 
 def _slopes(loss: Loss, coefs: Floats, rows: Rows) -> Floats:

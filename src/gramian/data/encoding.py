@@ -34,6 +34,9 @@ class Encoding:
             factorize(column) if is_category(column) else None for column in frame.iter_columns()
         ]
         if not any(found):
+            for column in frame.iter_columns():
+                if not column.dtype.is_numeric():
+                    _numbers(column)
             return None, None
         encoding = cls(tuple(frame.columns), tuple(factor and factor.levels for factor in found))
         return encoding, encoding._block(frame, [factor and factor.codes for factor in found])
@@ -89,13 +92,20 @@ class Encoding:
         return Coded(Dense(numbers), starts[numeric], columns, int(starts[-1]))
 
 
+def column_names(X: Any) -> list[Any] | None:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    return frame.columns if isinstance(frame, nw.DataFrame) else None
+
+
 def _numbers(column: nw.Series[Any]) -> Array:
     try:
         if not column.dtype.is_temporal():
             return (column if column.dtype == nw.Float64 else column.cast(nw.Float64)).to_numpy()
     except (ValueError, TypeError, nw.exceptions.NarwhalsError):
         pass
-    raise ValueError(f"Column {column.name!r} of X has type {column.dtype}. Convert it to numbers.")
+    raise ValueError(
+        f"Column {column.name!r} of X has type {column.dtype}. Convert it to numbers or a category."
+    )
 
 
 def _recode(column: nw.Series[Any], levels: list[Any], handle_unknown: str) -> Array:
