@@ -38,7 +38,7 @@ def threshold(problem: Problem, settings: Settings) -> Threshold:
 
 
 def automatic_grid(top: Threshold, count: int, eps: float) -> Floats:
-    """Evenly spaced in logarithm, from the threshold down to `eps` times it, or further for ridge."""
+    """Evenly spaced in logarithm, from the threshold to `eps` times it, or further for ridge."""
     eps *= _RIDGE_AS_L1 if top.ridge else 1
     return (top.strength or np.finfo(float).resolution) * np.geomspace(1, eps, count)
 

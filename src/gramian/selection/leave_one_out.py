@@ -76,7 +76,7 @@ def leave_one_out(problem: Problem, alphas: Floats, keep_residuals: bool = False
 
 
 def _complements(eigenvalues: Floats, alphas: Floats) -> Floats:
-    """For each direction: minus its weight in the fit with no penalty, then what each alpha restores.
+    """For each direction: minus its weight in the unpenalised fit, then what each alpha restores.
 
     Residuals and 1 - leverage are built up from these, since subtracting would cancel when the fit
     nearly interpolates. Directions that the data hardly determine are left out of the first column.
