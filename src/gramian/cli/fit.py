@@ -1,5 +1,6 @@
 """`gramian fit`."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -55,6 +56,13 @@ def fit(
     ] = "drop",
     encoding: Encoding = "utf-8",
     n_jobs: Annotated[int | None, Option(metavar="N", help="Threads; all by default.")] = None,
+    streaming: Annotated[
+        bool | None,
+        Option(help="Read the files anew for each pass. By default, only large ones stream."),
+    ] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Fit on the workers of this Dask scheduler.")
+    ] = None,
     se: Annotated[
         str | None,
         Option(metavar="KIND", help="Standard errors: classical, or HC0 to HC3."),
@@ -80,7 +88,7 @@ def fit(
     paths = expand(data)
     check_outputs({"--save": save, "--report": report}, paths)
     clusters = cluster[0] if cluster and len(cluster) == 1 else cluster or None
-    with progress("Fitting"):
+    with _connect(scheduler) as client, progress("Fitting"):
         model = gramian.fit(
             formula,
             paths[0] if len(paths) == 1 else paths,
@@ -100,6 +108,8 @@ def fit(
             missing=missing,
             encoding=encoding,
             n_jobs=n_jobs,
+            streaming=streaming,
+            client=client,
         )
         summary = model.summary(se, clusters, lags)
         # Files come first, so that a reader who closes the pipe early does not lose them.
@@ -109,10 +119,20 @@ def fit(
             model.report(report, se, clusters, lags)
     if json:
         facts = {name: value for name, value in vars(summary).items() if name != "table"}
-        rows = model.table(se, clusters, lags).to_dicts()
+        rows = summary.table.to_dicts()
         print_json(facts | {"alpha": model.alpha, "coefficients": rows})
     else:
         show(summary)
+
+
+def _connect(address: str | None) -> AbstractContextManager[Any]:
+    if address is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask: pip install 'gramian[dask]'.") from None
+    return Client(address, set_as_default=False)
 
 
 def _terms(option: str, entries: list[str] | None) -> Any:

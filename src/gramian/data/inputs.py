@@ -1,15 +1,17 @@
 """A caller's arrays, checked and made into a source."""
 
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 from scipy import sparse
 
 from gramian.arrays import Array, Floats
+from gramian.data.batches import is_dask
 from gramian.data.block import Block
 from gramian.data.dense import Dense
 from gramian.data.device import Device, on_device, to_host
+from gramian.data.remote import Remote
 from gramian.data.source import InMemory
 from gramian.data.sparse import Sparse
 
@@ -21,6 +23,8 @@ def as_block(X: Any) -> Block:
     """Wrap a matrix. Its values are not read here: NaN shows up in the first sum over them."""
     if isinstance(X, Block):
         return X
+    if is_dask(X):
+        return Remote(X)
     device = type(X) is not np.ndarray and on_device(X)
     if not device and (type(X) is not np.ndarray or X.dtype.kind not in "fiub"):
         X = X if sparse.issparse(X) and X.dtype.kind != "c" else as_numbers("X", X)
@@ -35,6 +39,8 @@ def as_block(X: Any) -> Block:
 
 
 def on_host(values: Any) -> Any:
+    if is_dask(values):
+        return values.compute()
     return to_host(values) if on_device(values) else values
 
 
@@ -98,6 +104,8 @@ def in_memory(
     X: Block, y: Array, weights: Array | None, offset: Array | None, intercept: bool
 ) -> InMemory:
     """The source for checked arrays. Rows of weight zero are not observations, and are left out."""
+    if type(X) is Remote:  # Its source refuses what only rows in memory can do.
+        return cast(InMemory, X.source(y, weights, offset, intercept))
     if weights is not None and not weights.all():
         check_finite(X)
         kept = InMemory(X, y, weights, offset, np.flatnonzero(weights)).in_memory()
@@ -107,6 +115,8 @@ def in_memory(
 
 def product(X: Block, coef: Floats) -> Floats:
     """X.matvec(coef), shared among threads."""
+    if type(X) is Remote:
+        return X.matvec(coef)
     return InMemory(X, np.zeros(X.n_rows)).collect(lambda rows: rows.X.matvec(coef))
 
 

@@ -18,6 +18,8 @@ Statistic = TypeVar("Statistic")
 # share out evenly and to keep temporary arrays small.
 _BLOCK_TIME = 600_000
 _MERGE_TIME = 8
+#: The limit for a source that streams: a pass holds several square matrices of this side.
+MOST_COEFFICIENTS = 2000
 
 
 class Rows(NamedTuple):
@@ -61,6 +63,8 @@ class Source(ABC):
     known: dict[str, Any]
     #: Values read so far, in a list that this source shares with those derived from it.
     reads: list[float]
+    #: If so, passes are dear, and nothing can be kept for each row.
+    streams = False
 
     @abstractmethod
     def sum(
@@ -83,6 +87,24 @@ class Source(ABC):
     @abstractmethod
     def in_memory(self) -> "InMemory":
         """These rows as one block: for many passes, or to keep something for each row."""
+
+    def anticipate(self, function: Callable[[Rows], Any]) -> None:  # noqa: B027
+        """A hint that this will be summed soon. A source that streams adds it to its next pass."""
+
+    def centred(self) -> "Source":
+        """The same rows with an intercept, and shifted columns."""
+        rows = self.in_memory()
+        return InMemory(rows.X.centred(), rows.y, rows.weights, reads=self.reads)
+
+    def reweighted(self, weigh: Callable[[Rows], Array]) -> Any:
+        """The same design with other weights, which may be zero, and no offset."""
+        rows = self.in_memory()
+        return rows.beside(rows.y, rows.collect(weigh).astype(np.float64))
+
+    def _share_gram(self, part: "Source", columns: Indices) -> None:
+        if "gram" in self.known:
+            kept = np.append(columns, np.arange(self.width, len(self.known["gram"])))
+            part.known["gram"] = self.known["gram"][np.ix_(kept, kept)]
 
     @property
     def width(self) -> int:
@@ -169,9 +191,7 @@ class InMemory(Source):
         if len(columns) == self.width:
             return self
         part = self._derive(self.X.take(columns), self.index)
-        if "gram" in self.known:
-            kept = np.append(columns, np.arange(self.width, len(self.known["gram"])))
-            part.known["gram"] = self.known["gram"][np.ix_(kept, kept)]
+        self._share_gram(part, columns)
         return part
 
     def select(self, rows: Indices) -> Self:

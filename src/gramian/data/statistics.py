@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.arrays import Floats
-from gramian.data.source import InMemory, Rows, Source
+from gramian.data.source import Rows, Source
 from gramian.errors import NonFiniteError
 
 
@@ -21,7 +21,7 @@ def require_finite(sums: Floats) -> None:
 def gram(data: Source) -> Floats:
     """The weighted Gram matrix of the design beside the shifted targets, less their offset."""
     if "gram" not in data.known:
-        matrix = data.sum(partial(_gram, data.target_shift), data.X.gram_cost, data.width**2)
+        matrix = data.sum(partial(block_gram, data.target_shift), data.X.gram_cost, data.width**2)
         # Any NaN or overflow reaches the diagonal.
         if not math.isfinite(sum(matrix.diagonal().tolist())):
             raise NonFiniteError
@@ -29,7 +29,7 @@ def gram(data: Source) -> Floats:
     return data.known["gram"]
 
 
-def _gram(target_shift: Floats, rows: Rows) -> Floats:
+def block_gram(target_shift: Floats, rows: Rows) -> Floats:
     return rows.X.gram(rows.weights, rows.shifted_targets(target_shift))
 
 
@@ -92,8 +92,7 @@ def column_sums(rows: Rows) -> tuple[Floats, Floats]:
 def spread(data: Source) -> Floats:
     """Each column's weighted standard deviation (divisor n), or 1 where it is constant."""
     if not data.X.constant:
-        rows = data.in_memory()
-        return spread(InMemory(rows.X.centred(), rows.y, rows.weights, reads=data.reads))
+        return spread(data.centred())
     if "gram" in data.known:
         matrix = data.known["gram"][: data.width, : data.width]
         moments = Moments.from_sums(matrix[0], matrix.diagonal())

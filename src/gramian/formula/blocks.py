@@ -140,13 +140,18 @@ def check_size(design: Design, n_rows: int, most_columns: int, remedy: str = "")
             f"The design would have {design.width:,} columns, and the limit is {most_columns:,}. "
             f"{_largest(design, widths)} Leave it out or merge levels{remedy}."
         )
-    stored = [math.prod(map(len, _choices(design, term))) for term in range(len(widths))]
+    stored = stored_columns(design)
     needed = 8 * n_rows * sum(stored)
     if needed > _memory() / 2:
         raise ValueError(
             f"The design would take {needed / 1e9:,.1f} GB, over half of this machine's memory. "
             f"{_largest(design, stored)} Use fewer terms or rows."
         )
+
+
+def stored_columns(design: Design) -> list[int]:
+    """For each term, how many values a row stores."""
+    return [math.prod(map(len, _choices(design, term))) for term in range(len(design.terms))]
 
 
 def _largest(design: Design, sizes: list[int]) -> str:

@@ -1,13 +1,17 @@
 """Learn a design from training rows."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from gramian.arrays import Floats, Indices
+from gramian.data.batches import Batches
+from gramian.formula import passes
 from gramian.formula.blocks import fill_numbers
-from gramian.formula.columns import compute, distinct, kind_of, numbers
+from gramian.formula.columns import compute, kind_of, numbers
 from gramian.formula.design import Design, Input
 from gramian.formula.terms import Terms
 from gramian.formula.tree import Column, Expression, columns_of
@@ -18,11 +22,16 @@ _MANY_ROWS = 50
 
 
 def learn(
-    terms: Terms, frame: pl.DataFrame, positions: Indices | None = None, impute: bool = False
+    terms: Terms,
+    frame: pl.DataFrame,
+    positions: Indices | None = None,
+    impute: bool = False,
+    frames: Batches | None = None,
 ) -> Design:
     """The design of these rows, which lack no values unless `impute` is set.
 
-    `positions` are the rows' places in the caller's data, for messages.
+    `positions` are the rows' places in the caller's data, for messages. If there are too many
+    rows for memory, `frames` yields them, and `frame` is a sample with every level and extreme.
     """
     expressions = terms.variables
     levelled = [v for v in expressions if is_category(v, frame) and isinstance(argument(v), Column)]
@@ -31,18 +40,18 @@ def learn(
     inputs = _describe(frame, terms.columns, columns_of(*arithmetic, *terms.offsets))
     if impute:
         fillable = set(columns_of(*expressions)) - set(columns_of(*terms.offsets))
-        inputs = [
-            replace(i, fill=_typical(frame[i.name], i.name in labelled))
-            if i.name in fillable
-            else i
-            for i in inputs
-        ]
+        wanted = {name: name in labelled for name in sorted(fillable)}
+        fills = passes.typical(frames or Batches([frame]), wanted)
+        inputs = [replace(given, fill=fills.get(given.name)) for given in inputs]
     filled = fill_numbers(frame, inputs)
     finite = {Column(i.name) for i in inputs if np.isfinite([i.low or 0, i.high or 0]).all()}
     for expression in (*arithmetic, *terms.offsets):
         if expression not in finite:
             finite_values(expression, filled, positions)
     variables = tuple(learn_variable(v, frame if v in as_labels else filled) for v in expressions)
+    if frames is not None:
+        frames = frames.then(partial(_filled, inputs))
+        variables = tuple(passes.complete(variable, filled, frames) for variable in variables)
     for variable in variables:
         if isinstance(variable, Category) and len(variable.levels) == len(frame) >= _MANY_ROWS:
             raise ValueError(
@@ -79,8 +88,5 @@ def _describe(frame: pl.DataFrame, names: list[str], numeric: list[str]) -> list
     return [Input(name, kind_of(frame.get_column(name)), *ranges.get(name, ())) for name in names]
 
 
-def _typical(column: pl.Series, labelled: bool) -> float | str:
-    """A category's commonest level, the first of equals, or else the mean."""
-    if labelled:
-        return distinct(column.drop_nulls().mode())[1][0]
-    return float(np.nanmean(numbers(column)))
+def _filled(inputs: list[Input], frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    yield fill_numbers(frame, inputs)

@@ -61,11 +61,19 @@ class Polynomial:
     @classmethod
     def learn(cls, expression: Expression, x: Floats, degree: int) -> Self:
         _distinct_numbers(expression, x, degree)
-        centres, scales, middle = [], [float(np.sqrt(len(x)))], x.mean()
-        before, now = np.zeros(len(x)), np.full(len(x), 1 / scales[0])
+        middle, roots = x.mean(), np.full(len(x), len(x) ** -0.5)
+        return cls.orthonormal(expression, middle, x - middle, roots, len(x), degree)
+
+    @classmethod
+    def orthonormal(
+        cls, expression: Expression, middle: float, x: Floats, roots: Floats, rows: int, degree: int
+    ) -> Self:
+        """Over the points middle + x, whose shares of the rows are the squares of `roots`."""
+        centres, scales = [], [float(np.sqrt(rows))]
+        before, now = np.zeros(len(x)), roots
         for _ in range(degree):
-            centres.append(float(middle + np.sum((x - middle) * now**2)))
-            after = (x - centres[-1]) * now - scales[-1] * before
+            centres.append(float(middle + np.sum(x * now**2)))
+            after = (x - (centres[-1] - middle)) * now - scales[-1] * before
             scales.append(float(np.linalg.norm(after)))
             before, now = now, after / scales[-1]
         return cls(expression, tuple(centres), tuple(scales))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gramian.arrays import Floats, Indices
 from gramian.inference.information import information_root, without_aliases
-from gramian.inference.likelihood import measure
+from gramian.inference.likelihood import anticipate, measure
 from gramian.inference.result import INTERCEPT, Inference, Kind, Term, is_robust
 from gramian.inference.sandwich import default_sandwich
 from gramian.losses import Squared
@@ -44,6 +44,7 @@ def analyse(
         coef = data.uncentre(centred) if len(aliased) else coef
         columns = np.arange(int(not data.X.constant), data.width)
         basis = np.setdiff1d(columns, np.append(aliased, at_bound))
+    anticipate(data, loss, centred)
     upper = information_root(problem, centred, basis)
     rank: float = len(upper) or int(np.count_nonzero(coef))
     if penalty.l2[basis].any():

@@ -1,5 +1,6 @@
 """Clustered covariances, one-way and two-way."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,9 +9,13 @@ import numpy as np
 from scipy import sparse
 
 from gramian.arrays import Array, Floats, Indices
+from gramian.data.partitioned import Batch, Partitioned
 from gramian.data.source import InMemory, Rows, Source
 from gramian.inference import scores
 from gramian.inference.result import Covariance, Inference
+
+# Values in the clusters' sums.
+_MOST_STREAMED = 6_000_000
 
 
 def as_columns(cluster: Any, n_rows: int) -> list[Array]:
@@ -24,21 +29,61 @@ def as_columns(cluster: Any, n_rows: int) -> list[Array]:
 
 def clustered(data: Source, fit: Inference, cluster: Any, corrected: bool) -> Covariance:
     """Two ways add up, less their intersection (Cameron, Gelbach and Miller, 2011)."""
-    ways = [_codes(column) for column in as_columns(cluster, data.n_rows)]
-    fewest = min(int(codes.max()) + 1 for codes in ways)
-    if fewest < 2:
-        raise ValueError("cluster has only one group. Clustered errors need two, and trust many.")
-    if len(ways) == 2:
-        ways.append(_codes(ways[0] * (ways[1].max() + 1) + ways[1]))
-    whole, meat = data.in_memory().whole, np.zeros(fit.upper.shape)
-    for sign, codes in zip((1, 1, -1), ways, strict=False):
-        count = int(codes.max()) + 1
-        labelled = InMemory(whole.X, np.column_stack([whole.y, codes]), whole.weights, whole.offset)
-        sums = labelled.sum(partial(_cluster_sums, fit, count), *scores.pass_cost(data, fit)).sums
+    if isinstance(data, Partitioned):  # Its batches carry their labels.
+        ways: Iterable[Floats] = [way.sums for way in data.sum_batches(partial(_by_label, fit))]
+    else:
+        ways = _totals(data, fit, cluster)
+    meat, fewest = np.zeros(fit.upper.shape), data.n_rows
+    for sign, sums in zip((1, 1, -1), ways, strict=False):
+        count = len(sums)
+        fewest = min(fewest, count)
+        if count < 2:
+            raise ValueError(
+                "cluster has only one group. Clustered errors need two, and trust many."
+            )
         meat += sign * (count / (count - 1) if corrected else 1) * (sums.T @ sums)
     if corrected:
         meat *= (data.n_rows - 1) / (fit.statistics.df_residual or np.nan)
     return Covariance("clustered", meat, fit.df if np.isinf(fit.df) else fewest - 1)
+
+
+def _totals(data: Source, fit: Inference, cluster: Any) -> Iterator[Floats]:
+    """For each way, and then for both, the scores of each cluster."""
+    ways = [_codes(column) for column in as_columns(cluster, data.n_rows)]
+    if len(ways) == 2:
+        ways.append(_codes(ways[0] * (ways[1].max() + 1) + ways[1]))
+    whole = data.in_memory().whole
+    for codes in ways:
+        count = int(codes.max()) + 1
+        labelled = InMemory(whole.X, np.column_stack([whole.y, codes]), whole.weights, whole.offset)
+        yield labelled.sum(partial(_cluster_sums, fit, count), *scores.pass_cost(data, fit)).sums
+
+
+@dataclass
+class _Grouped:
+    """A row of `sums` for each of the sorted `labels` that have been seen."""
+
+    labels: Array
+    sums: Floats
+
+    @classmethod
+    def of(cls, labels: Array, values: Floats) -> "_Grouped":
+        found, places = np.unique(labels, return_inverse=True)
+        members = sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1)))
+        return cls(found, members @ values)
+
+    def __iadd__(self, other: "_Grouped") -> "_Grouped":
+        if len(self.labels) > (most := _MOST_STREAMED // (self.sums.shape[1] + 4)):
+            raise ValueError(
+                f"cluster has over {most:,} groups, too many for streamed rows. Use coarser "
+                "clusters, or streaming=False."
+            )
+        return self.of(np.append(self.labels, other.labels), np.vstack([self.sums, other.sums]))
+
+
+def _by_label(fit: Inference, batch: Batch) -> tuple[_Grouped, ...]:
+    values = scores.scores(fit, batch.rows.whole)
+    return tuple(_Grouped.of(labels, values) for labels in batch.labels.T)
 
 
 def _codes(labels: Array) -> Indices:
@@ -71,6 +116,5 @@ class _Sums:
 def _cluster_sums(fit: Inference, count: int, rows: Rows) -> _Sums:
     """Each row's cluster travels in a second column of y."""
     y, codes = rows.y.T.copy()
-    clusters, places = np.unique(codes.astype(np.intp), return_inverse=True)
-    members = sparse.csc_array((np.ones(len(y)), places, np.arange(len(y) + 1)))
-    return _Sums(clusters, members @ scores.scores(fit, rows._replace(y=y)), count)
+    found = _Grouped.of(codes.astype(np.intp), scores.scores(fit, rows._replace(y=y)))
+    return _Sums(found.labels, found.sums, count)

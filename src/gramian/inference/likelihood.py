@@ -17,6 +17,7 @@ from gramian.inference.result import Statistics, has_unit_dispersion, is_robust
 from gramian.losses import Gamma, Logistic, Loss, Poisson, Squared
 from gramian.penalty import no_penalty
 from gramian.solvers import Problem, Settings, Solution, solve
+from gramian.solvers.objective import null_coef, target_totals
 
 
 def measure(
@@ -59,6 +60,20 @@ def measure(
     return Statistics(n, rank, df_residual, max(float(deviance), 0.0), **finite)
 
 
+def anticipate(data: Source, loss: Loss, centred: Floats | None = None) -> None:
+    """Let what `measure` needs join earlier passes: first before the fit, then after it."""
+    if not data.streams or is_robust(loss):
+        return
+    if type(loss) is Squared:
+        data.anticipate(_log_weights)
+    elif centred is None:
+        data.anticipate(partial(target_totals, loss))
+    else:
+        data.anticipate(partial(_sums, loss, centred))
+        if _has_plain_null(data):
+            data.anticipate(partial(_sums, loss, _contrasts(null_coef(data, loss), data, loss)))
+
+
 def _ratio(top: float, bottom: float) -> float:
     return top / bottom if bottom > 0 else math.nan
 
@@ -72,7 +87,8 @@ def _sums_of_squares(data: Source, solution: Solution) -> tuple[float, float]:
     null = squares - data.X.constant * total**2 / data.total_weight
     residual = 2 * solution.loss * data.total_weight
     # The solver's figure is a difference of sums, which cancels when the fit is close.
-    if data.size <= SMALL or residual < 1e-3 * squares or solution.factor is None:
+    indirect = solution.factor is None and not (data.streams and "gram" in data.known)
+    if data.size <= SMALL or residual < 1e-3 * squares or indirect:
         pull, (residual,) = residual_products(data, np.ascontiguousarray(solution.coef[None]))
         if solution.factor is not None and solution.rank is not None and solution.iterations:
             # Discount what the rounding of the intercept adds.
@@ -118,12 +134,24 @@ def binary_entropy(y: Floats) -> Floats:
 
 def _null_deviance(data: Source, loss: Loss) -> float:
     """Of the intercept, if there is one, and the offset."""
-    data = data.take(np.zeros(1, np.intp))
-    coef = np.zeros((1, *loss.shape))
-    if data.X.constant:
-        coef = solve(Problem(data, loss, no_penalty(1)), Settings(tol=1e-12)).coef
-    contrasts = coef[:, 1:] - coef[:, :1] if loss.shape else coef
-    return data.sum(partial(_sums, loss, contrasts), None, 3)[0]
+    if _has_plain_null(data):
+        coef = null_coef(data, loss)
+    else:
+        data = data.take(np.zeros(1, np.intp))
+        coef = np.zeros((1, *loss.shape))
+        if data.X.constant:
+            coef = solve(Problem(data, loss, no_penalty(1)), Settings(tol=1e-12)).coef
+    return data.sum(partial(_sums, loss, _contrasts(coef, data, loss)), None, 3)[0]
+
+
+def _has_plain_null(data: Source) -> bool:
+    """Whether passes can be saved: without an offset, the null model predicts the mean."""
+    return data.streams and data.sample(data.n_rows).offset is None
+
+
+def _contrasts(coef: Floats, data: Source, loss: Loss) -> Floats:
+    coef = coef.reshape(data.width, *loss.shape)
+    return coef[:, 1:] - coef[:, :1] if loss.shape else coef
 
 
 def _log_likelihood(data: Source, loss: Loss, deviance: float, constant: float) -> float:

@@ -58,6 +58,18 @@ class DelimitedFile:
     def dtype(self, position: int) -> pl.DataType:
         return pl.String()
 
+    def estimate_rows(self) -> float:
+        with self._reading(), self.path.open("rb") as file:
+            packed = file.read(2) == b"\x1f\x8b"
+            file.seek(0)
+            head = (
+                gzip.GzipFile(fileobj=file).read(8 * _HEAD_BYTES)
+                if packed
+                else file.read(_HEAD_BYTES)
+            )
+            lines = max(head.count(b"\n"), head.count(b"\r"), 1)
+            return lines * self.path.stat().st_size / file.tell()
+
     def sample(self, columns: dict[str, int]) -> Piece:
         with closing(self._pieces(columns, (), _HEAD_BYTES)) as pieces:
             piece = next((piece for piece in pieces if piece.rows.height), None)

@@ -49,6 +49,9 @@ class Workbook:
     def dtype(self, position: int) -> pl.DataType:
         return pl.String()
 
+    def estimate_rows(self) -> float:
+        return 0
+
     def sample(self, columns: dict[str, int]) -> Piece:
         return next(self.pieces(columns))
 

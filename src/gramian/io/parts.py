@@ -37,6 +37,9 @@ class Part(Protocol):
     def dtype(self, position: int) -> pl.DataType:
         """The type in which a column is stored."""
 
+    def estimate_rows(self) -> float:
+        """About how many rows there are, or 0 if they are in memory already."""
+
     def sample(self, columns: dict[str, int]) -> Piece:
         """The first rows. `columns` gives each wanted name's position in the header."""
 

@@ -1,5 +1,6 @@
 """One way to read named columns from frames and files."""
 
+import copy
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -12,13 +13,23 @@ from gramian.io.locate import expand, is_paths, naming, open_file
 from gramian.io.names import Names
 from gramian.io.parts import FileOptions, Part, Piece
 from gramian.io.survey import Survey, survey_columns, warn_of_near_twins
-from gramian.io.typed import Frame
+from gramian.io.typed import Frame, ParquetFile
 
 BATCH_ROWS = 1 << 17
+# A partition of a Parquet file, which is read at once, has at most this many values.
+_PARTITION_VALUES = 12_000_000
 
 
 class _LateChange(ValueError):
     """Later rows gave a column another type than earlier batches had."""
+
+
+class Unsettled(ValueError):
+    """A partition spells some columns in another way than the table's first rows do."""
+
+    def __init__(self, message: str, columns: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.columns = list(columns)
 
 
 def open_table(
@@ -55,7 +66,8 @@ class Table:
         self, parts: Sequence[Part], hints: Sequence[str], text: Iterable[str], paths: list[str]
     ) -> None:
         self.paths = paths  # The files behind the table; none for a frame.
-        self._parts, self._text = parts, set(text)
+        self._parts, self._hints, self.text = parts, hints, set(text)
+        self._is_partition = False
         self._headers = [Names(part, hints) for part in parts]
         first = self._headers[0]
         for header in self._headers[1:]:
@@ -83,15 +95,75 @@ class Table:
 
     def batches(self, names: Iterable[str]) -> Iterator[pl.DataFrame]:
         """The rows of `read(names)` in order, in bounded memory, with the same types each time."""
-        for frame in self._frames(self._prepare(names), whole=False):
+        for frame in self._frames(self._prepare(names), whole=self._is_partition):
             yield from frame.iter_slices(BATCH_ROWS)
+
+    @property
+    def name(self) -> str:
+        return self._parts[0].name
+
+    @property
+    def start(self) -> int:
+        """How many rows of its file precede this partition."""
+        return getattr(self._parts[0], "start", 0)
+
+    def positions(self, names: Iterable[str]) -> list[int]:
+        return list(self._headers[0].positions(names).values())
+
+    def estimate_rows(self) -> float:
+        """Of the files; rows that are in memory already do not count."""
+        total = 0.0
+        for part in self._parts:
+            with naming(part.name):
+                total += part.estimate_rows()
+        return total
+
+    def with_text(self, text: Iterable[str], hints: Iterable[str]) -> "Table":
+        """The table with further columns in view, and the types that are settled so far."""
+        table = Table(self._parts, [*self._hints, *hints], {*self.text, *text}, self.paths)
+        table._dtypes, table._spellings = dict(self._dtypes), dict(self._spellings)
+        return table
+
+    def split(self, names: list[str]) -> list["Table"]:
+        """Partitions that can be read apart, and give `names` the types that they have here."""
+        model = self.settled(names)
+        parts: list[Part] = []
+        length = 1 << (_PARTITION_VALUES // max(len(names), 8)).bit_length() - 1
+        for part in self._parts:
+            with naming(part.name):
+                parts += list(part.slices(length)) if isinstance(part, ParquetFile) else [part]
+        return [model._with_part(part) for part in parts]
+
+    def settled(self, names: list[str]) -> "Table":
+        """The types of `names`, without any rows."""
+        self._prepare(names)
+        model = copy.copy(self)
+        model._parts, model._headers, model.paths, model._is_partition = [], [], [], True
+        return model
+
+    def holding(self, part: Part, names: list[str]) -> "Table":
+        """A settled table's partition, from rows that it has not seen."""
+        table = self._with_part(part)
+        for name, position in table._headers[0].positions(names).items():
+            found, dtype = part.dtype(position), self._dtypes[name]
+            if found not in (dtype, pl.Null) and not (found.is_numeric() and dtype == pl.Float64):
+                raise ValueError(
+                    f"Column {name!r} has the type {found} in {part.name}, but {dtype} in the "
+                    "first rows. Give it one type."
+                )
+        return table
+
+    def _with_part(self, part: Part) -> "Table":
+        table = copy.copy(self)
+        table._parts, table._headers = [part], [Names(part, self._hints)]
+        return table
 
     def _prepare(self, names: Iterable[str]) -> list[str]:
         """Settle the types of `names`, and drop repeats."""
         names = list(dict.fromkeys(names))
         new = [name for name in names if name not in self._dtypes]
         dtypes = {name: self._common_type(name) for name in new}
-        unknown = [name for name in new if dtypes[name] == pl.String and name not in self._text]
+        unknown = [name for name in new if dtypes[name] == pl.String and name not in self.text]
         if unknown:
             self._guess_spellings(unknown)
         self._dtypes.update(dtypes)
@@ -109,7 +181,7 @@ class Table:
         widest = {"text": pl.Categorical(), "dates": pl.Datetime("us"), "numbers": pl.Float64()}
         if found and all(dtype.is_integer() for dtype in found):
             return pl.Int64()
-        return widest[next(iter(kinds), "text" if name in self._text else "numbers")]
+        return widest[next(iter(kinds), "text" if name in self.text else "numbers")]
 
     def _guess_spellings(self, names: list[str]) -> None:
         """Judge by the first rows, and by all of them where the first leave a doubt."""
@@ -130,7 +202,7 @@ class Table:
                 sample.rows[name]
             ):
                 self._presumed_text.add(name)
-        self._learn_spellings(doubtful)
+        self.learn_spellings(doubtful)
 
     def _sample(self, names: list[str]) -> Piece:
         for header in self._headers:
@@ -147,7 +219,7 @@ class Table:
     def _survey(self, pieces: Iterable[Piece], names: list[str]) -> list[Survey]:
         return survey_columns(pieces, names, self._trusted, self._parts[0].declares_types)
 
-    def _learn_spellings(self, names: list[str]) -> None:
+    def learn_spellings(self, names: list[str]) -> None:
         if names:
             surveys = self._survey(self._pieces(names), names)
             self._spellings |= {survey.column: survey.verdict() for survey in surveys}
@@ -178,8 +250,14 @@ class Table:
         for piece in self._pieces(names, floats, whole):
             columns = {column.name: self._convert(column) for column in piece.rows}
             if failed := [name for name, column in columns.items() if column is None]:
+                if self._is_partition:
+                    raise Unsettled(
+                        f"Column {failed[0]!r} is written in another way in {self.name} than in "
+                        "the first rows. Write it one way throughout.",
+                        failed,
+                    )
                 before = {name: self._spellings[name] for name in failed}
-                self._learn_spellings(failed)
+                self.learn_spellings(failed)
                 if not started:  # Begin again, since `floats` is out of date.
                     yield from self._frames(names, whole)
                     return

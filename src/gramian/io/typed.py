@@ -1,5 +1,6 @@
 """Parts whose columns have types already: frames, dicts of columns and Parquet files."""
 
+import copy
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,9 +16,26 @@ class ParquetFile:
 
     def __init__(self, path: Path, name: str) -> None:
         self.name = name
-        self._scan = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+        self._path = path.resolve()
+        #: The rows that this part stands for: where they start and, unless all, how many.
+        self.start = 0
+        self._length: int | None = None
         schema = self._scan.collect_schema()
         self.header, self._dtypes = schema.names(), schema.dtypes()
+
+    @property
+    def _scan(self) -> pl.LazyFrame:
+        scan = pl.scan_parquet(self._path, glob=False, hive_partitioning=False)
+        return scan if self._length is None else scan.slice(self.start, self._length)
+
+    def estimate_rows(self) -> int:
+        return self._scan.select(pl.len()).collect().item()
+
+    def slices(self, length: int) -> Iterator["ParquetFile"]:
+        for start in range(0, self.estimate_rows() or 1, length):
+            part = copy.copy(self)
+            part.start, part._length = start, length
+            yield part
 
     def dtype(self, position: int) -> pl.DataType:
         return self._dtypes[position]
@@ -61,6 +79,9 @@ class Frame:
 
     def dtype(self, position: int) -> pl.DataType:
         return self._column(position).dtype
+
+    def estimate_rows(self) -> float:
+        return 0
 
     def sample(self, columns: dict[str, int]) -> Piece:
         piece = next(self.pieces(columns))

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian.arrays import Floats, Indices
+from gramian.arrays import Floats
 from gramian.data import statistics
-from gramian.data.source import InMemory, Source
+from gramian.data.partitioned import Partitioned
+from gramian.data.source import Source
 from gramian.losses import Pinball
 from gramian.losses.robust import Huber
+from gramian.model.folds import MOST_DEALT, deal
 from gramian.model.options import Options
 from gramian.model.training import Training
 from gramian.penalty import elastic_net, no_penalty
@@ -93,7 +95,7 @@ class Estimation:
             scale = fit_huber(free.data, HUBER_EPSILON, no_penalty(free.data.width), _EXACT)[1]
             problem = _at_scale(problem, scale)
         top = grid.threshold(problem, Settings())
-        eps = grid.default_eps(self.data, self.options.l1_ratio)
+        eps = grid.default_eps(self.data)
         return grid.automatic_grid(top, 30 if self.is_robust else 100, eps), top
 
     def path(self, alphas: Sequence[float], data: Source) -> Iterator[Solution]:
@@ -124,16 +126,16 @@ class Estimation:
         data, count = self.data, self.options.cv
         if count > data.n_rows:
             raise ValueError(f"cv={count} needs as many rows, but there are {data.n_rows}.")
-        random = np.random.default_rng(self.options.seed)
-        order = _order_by_content(data, random)[random.permutation(data.n_rows)]
-        if self.training.classes:  # Dealing one class after another gives each fold its share.
-            order = order[np.argsort(data.y[order], kind="stable")]
-        owner = np.empty(data.n_rows, np.intp)
-        owner[order] = np.arange(data.n_rows) % count
+        with_grams = not self.is_robust and works_from_gram(data, self.loss, Settings())
+        held, owner = self.training.held, self.training.owners
+        if owner is None or held.n_rows == data.n_rows <= MOST_DEALT:
+            owner = deal(held, count, self.options.seed, bool(self.training.classes))
+        elif isinstance(data, Partitioned):
+            return cross_validation.labelled_folds(data, owner, count, with_grams)
         splits = [(np.flatnonzero(owner != k), np.flatnonzero(owner == k)) for k in range(count)]
-        folds = cross_validation.make_folds(data, splits)
-        if not self.is_robust and works_from_gram(data, self.loss, Settings()):
-            cross_validation.share_grams(data, folds)
+        folds = cross_validation.make_folds(held, splits)
+        if with_grams:
+            cross_validation.share_grams(held, folds)
         return folds
 
 
@@ -141,13 +143,3 @@ def _at_scale(problem: Problem, scale: float) -> Problem:
     """Huber's problem with its scale held. A trace of scale keeps an exact fit's penalty alive."""
     scale = scale or 1e-100
     return Problem(problem.data, Huber(HUBER_EPSILON * scale), problem.penalty.scaled(scale / 2))
-
-
-def _order_by_content(data: InMemory, random: np.random.Generator) -> Indices:
-    """The rows sorted by a random projection, so that folds ignore their order and their units."""
-    direction = random.standard_normal(data.width) / statistics.spread(data)
-    keys = data.collect(lambda rows: rows.X.matvec(direction))
-    for values in (data.y, data.weights, data.offset):
-        if values is not None:
-            keys += random.standard_normal() * (values - values.mean()) / (values.std() or 1.0)
-    return np.argsort(keys)

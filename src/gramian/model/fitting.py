@@ -3,24 +3,31 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 from gramian import errors
-from gramian.data import inputs
-from gramian.formula import parse
+from gramian.data.batches import is_dask
+from gramian.formula import Formula, parse
 from gramian.formula.design import Design
 from gramian.inference.analyse import analyse
+from gramian.inference.likelihood import anticipate
 from gramian.inference.result import Inference, Term
+from gramian.io.partitions import first_rows
 from gramian.losses import Huber
+from gramian.model import passes
 from gramian.model.estimation import HUBER_EPSILON, Estimate, Estimation
 from gramian.model.model import Model
 from gramian.model.options import Options
 from gramian.model.record import Curve, Record
 from gramian.model.training import Training, from_svmlight, from_table, is_svmlight, warn_of_missing
+from gramian.model.usable import open_for
 from gramian.report.wording import listed
 from gramian.runtime.progress import progress
 from gramian.runtime.threads import use_threads
+
+# Each thread holds a partition, so by default their number is bounded as memory is.
+_MOST_READERS = 3
 
 
 def fit(
@@ -43,6 +50,8 @@ def fit(
     missing: str = "drop",
     encoding: str = "utf-8",
     n_jobs: int | None = None,
+    streaming: bool | None = None,
+    client: Any = None,
 ) -> Model:
     """Fit `formula` to a data frame, a dict of columns, a file or a glob.
 
@@ -58,27 +67,55 @@ def fit(
         firth: Use Firth's correction, which keeps a separated logistic fit finite.
         keep_rate: The share of negative rows that sampling kept. The intercept is corrected.
         missing: What happens to a row that lacks a value: "drop", "error" or "impute".
+        streaming: Whether to read the rows anew for each pass, in bounded memory. By default,
+            large files stream, and so does a Dask frame.
+        client: A Dask client, whose workers then read the files and return only sums.
     """
     given = locals()
     options = Options(**{field.name: given[field.name] for field in fields(Options)})
     parsed = parse(formula)
     with progress("Fitting"):
-        if is_svmlight(data):
-            training = from_svmlight(parsed, data, weights, options)
-        else:
-            training = from_table(parsed, data, weights, options, encoding)
+        training, options = _read(parsed, data, weights, options, encoding, client)
         if keep_rate != 1 and not training.design.intercept:
             raise ValueError("keep_rate corrects the intercept, so the formula must have one.")
         estimation = Estimation(training, options)
-        with use_threads(n_jobs, training.data.size):
+        with use_threads(options.n_jobs, training.data.size):
             try:
+                if not estimation.is_robust:
+                    anticipate(training.data, training.loss)
                 estimate = estimation.run()
                 inference = _analyse(training, estimate)
             except errors.NonFiniteError:
-                inputs.explain_non_finite(training.data.X, training.design.names[1:])
+                training.explain_non_finite()
     _warn(training, estimate, inference)
     record = _record(formula, weights, options, training, estimate)
-    return Model(record, training.design, inference, estimation)
+    model = Model(record, training.design, inference, estimation)
+    if isinstance(training, passes.Streamed):
+        model.passes = training.learning_passes + training.data.batches.passes[0]
+    return model
+
+
+def _read(
+    formula: Formula, data: Any, weights: Any, options: Options, encoding: str, client: Any
+) -> tuple[Training, Options]:
+    """The training rows, and the options that suit them."""
+    if client is not None and not hasattr(client, "scheduler_info"):
+        raise ValueError(f"client must be a dask.distributed.Client, not {client!r:.60}.")
+    if (client is not None or is_dask(data)) and options.streaming is False:
+        raise ValueError("A fit on Dask always streams. Leave out streaming=False, or Dask.")
+    streams = options.streaming or client is not None or is_dask(data)
+    if is_svmlight(data):
+        if streams:
+            raise ValueError("An svmlight file is fitted in memory. For one pass, use stream.")
+        return from_svmlight(formula, data, weights, options), options
+    given = first_rows(data) if is_dask(data) else data
+    table, plan = open_for(formula, given, weights, options, encoding)
+    if not (streams or (options.streaming is None and passes.is_large(table, plan))):
+        return from_table(table, plan, weights, options), options
+    passes.refuse_if_unable(options, weights)
+    options = replace(options, n_jobs=options.n_jobs or _MOST_READERS)
+    with use_threads(options.n_jobs, math.inf):
+        return passes.from_partitions(data, table, plan, options, client), options
 
 
 def _analyse(training: Training, estimate: Estimate) -> Inference:

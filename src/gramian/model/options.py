@@ -22,6 +22,7 @@ _RULES = parameters.RULES | {
     "cv": parameters.count(2),
     "seed": parameters.count(0),
     "firth": parameters.FLAG,
+    "streaming": parameters.FLAG | parameters.NONE,
     "missing": parameters.one_of("drop", "error", "impute"),
 }
 # The value for a term that is not named, and what may be given for one that is.
@@ -48,6 +49,7 @@ class Options:
     keep_rate: float
     missing: str
     n_jobs: int | None
+    streaming: bool | None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

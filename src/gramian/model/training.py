@@ -5,7 +5,7 @@ import re
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -13,16 +13,20 @@ import polars as pl
 from gramian import errors
 from gramian.arrays import Array, Indices
 from gramian.data import inputs
-from gramian.data.source import InMemory
-from gramian.formula import Call, Column, Expression, Formula, Terms, blocks, learning
+from gramian.data.batches import Batches
+from gramian.data.block import Block
+from gramian.data.source import MOST_COEFFICIENTS, InMemory, Source
+from gramian.formula import Column, Expression, Formula, Terms, blocks, learning
 from gramian.formula.columns import label, numbers, restore_numbers
 from gramian.formula.design import Design, IndexedDesign
 from gramian.formula.tree import columns_of
-from gramian.formula.variables import Category, declares_category, is_category
+from gramian.formula.variables import Category, is_category
 from gramian.inference.clusters import as_columns
 from gramian.io.tables import Table, open_table
 from gramian.losses import Loss, Pinball
+from gramian.model.folds import MOST_DEALT, Hasher
 from gramian.model.options import Options
+from gramian.model.usable import Plan, by_column, usable_rows
 from gramian.runtime.threads import use_threads
 from gramian.selection.families import SMOOTH_FAMILIES, read_target
 from gramian.solvers.problem import LARGEST_MATRIX
@@ -34,7 +38,7 @@ _MOST_CLASSES = 1000
 @dataclass(frozen=True, eq=False)
 class Training:
     design: Design | IndexedDesign
-    data: InMemory
+    data: Source
     #: For Huber's family this is the squared loss: its threshold is found with the fit.
     loss: Loss
     classes: list[str] | None
@@ -47,18 +51,33 @@ class Training:
     imputed: dict[str, int] = field(default_factory=dict)
     #: Where further columns, such as clusters, can be read.
     table: Table | None = None
+    #: Each row's fold, where cross-validation takes them from a hash.
+    owners: Indices | None = None
 
-    def labels(self, cluster: Any) -> list[Array]:
-        """For the rows used, one or two columns that are given by name or for all rows."""
-        names = [cluster] if isinstance(cluster, str) else cluster
-        if isinstance(names, list | tuple) and len(names) < 3 and {*map(type, names)} == {str}:
+    @property
+    def held(self) -> InMemory:
+        """The rows that are in memory: all of them, or a sample of those that stream."""
+        return self.data.sample(self.data.n_rows) if self.data.streams else self.data.in_memory()
+
+    def with_clusters(self, cluster: Any) -> tuple[Source, Any]:
+        """The rows used, and their labels in one or two columns, given by name or for all rows."""
+        if names := cluster_names(cluster):
             if self.table is None:
                 raise ValueError("An svmlight file has no named columns. Give cluster's values.")
             frame = open_table(self.table, names, text=names).read(names)
             # Ranks sort faster than text, and a missing label becomes NaN.
             cluster = [numbers(column.rank("dense")) for column in frame]
-        columns = as_columns(cluster, self.n_given)
-        return columns if self.positions is None else [c[self.positions] for c in columns]
+        columns, kept = as_columns(cluster, self.n_given), self.positions
+        return self.data, columns if kept is None else [column[kept] for column in columns]
+
+    def explain_non_finite(self) -> NoReturn:
+        inputs.explain_non_finite(self.data.X, self.design.names[1:])
+
+
+def cluster_names(cluster: Any) -> list[str] | None:
+    names = [cluster] if isinstance(cluster, str) else cluster
+    listed = isinstance(names, list | tuple) and len(names) < 3 and {*map(type, names)} == {str}
+    return list(names) if listed else None
 
 
 def is_svmlight(data: Any) -> bool:
@@ -67,52 +86,38 @@ def is_svmlight(data: Any) -> bool:
     )
 
 
-def from_table(
-    formula: Formula, data: Any, weights: Any, options: Options, encoding: str
-) -> Training:
-    weight_columns = [weights] if isinstance(weights, str) else []
-    declared = _declared_categories(formula.right)
-    if options.family == "multinomial" and isinstance(formula.response, Column):
-        declared.append(formula.response.name)
-    table = open_table(data, formula.columns + weight_columns, encoding=encoding, text=declared)
-    terms = formula.expand(name for name in table.columns if name not in weight_columns)
-    used = columns_of(formula.response, *terms.variables, *terms.offsets)
-    frame = table.read(used + weight_columns)
-    frame = frame.with_columns(_own_type(frame[n], table) for n in set(declared) & set(used))
-    n_given = len(frame)
-    if not n_given:
+def from_table(table: Table, plan: Plan, weights: Any, options: Options) -> Training:
+    frame = table.read(plan.names)
+    frame = frame.with_columns(_own_type(frame[name], table) for name in plan.declared)
+    if not len(frame):
         raise ValueError("The data has no rows.")
+    frame, positions, weights, tally = usable_rows(plan, frame, weights)
+    tally.check(plan.missing)
 
-    essential = columns_of(formula.response, *terms.offsets)
-    complete, dropped = _complete_rows(frame[used], essential, options.missing)
-    if weight_columns:  # A missing weight is an error, unless its row is left out anyway.
-        weights = numbers(frame[weights])
-        weights = weights if complete is None else np.where(complete, weights, 0.0)
-    weights, kept = inputs.as_weights(weights, n_given, "weights"), complete
-    if weights is not None and not weights.all():
-        kept = weights > 0 if complete is None else complete & (weights > 0)
-    positions = None if kept is None else np.flatnonzero(kept)
-    if positions is not None:
-        if not len(positions):
-            raise ValueError("No row is both complete and of positive weight. Check the weights.")
-        frame = frame.filter(pl.Series(kept))
-        weights = None if weights is None else weights[positions]
-
-    design = _learn(terms, frame, positions, options)
-    y, labels = _response(formula.response, frame, positions, options.family)
-    loss, y, classes = _target(formula.response, y, labels, positions, options)
+    design = learn(plan.terms, frame, positions, options)
+    y, labels = read_response(plan.response, frame, positions, options.family)
+    loss, y, classes = target(plan.response, y, labels, positions, options)
     with use_threads(options.n_jobs, len(frame) * len(design.terms)):
         block, offset, _ = blocks.encode(design, frame)
-    if offset is not None and loss.shape:
-        raise ValueError("A multinomial fit cannot take one offset for all classes. Leave it out.")
-    n_dropped = 0 if complete is None else int(np.count_nonzero(~complete))
+    owners = None
+    if isinstance(options.alpha, str) and len(frame) > MOST_DEALT:
+        hasher = Hasher.learn(design, frame, y, weights, options)
+        owners = hasher.owners(frame, y, weights, 0)
     # These may be views of the caller's arrays, which could change before diagnostics read them.
     weights, offset = (None if values is None else values.copy() for values in (weights, offset))
-    source = inputs.in_memory(block, y.copy(), weights, offset, design.intercept)
-    imputed = _count_missing(frame, frame.columns)
+    source = as_source(design, loss, block, y.copy(), weights, offset)
+    missing = tally.n_given - tally.n_complete, dict(tally.dropped), dict(tally.imputed)
     return Training(
-        design, source, loss, classes, n_given, positions, n_dropped, dropped, imputed, table
+        design, source, loss, classes, tally.n_given, positions, *missing, table, owners
     )
+
+
+def as_source(
+    design: Design, loss: Loss, X: Block, y: Array, weights: Array | None, offset: Array | None
+) -> InMemory:
+    if offset is not None and loss.shape:
+        raise ValueError("A multinomial fit cannot take one offset for all classes. Leave it out.")
+    return inputs.in_memory(X, y, weights, offset, design.intercept)
 
 
 def from_svmlight(formula: Formula, path: Any, weights: Any, options: Options) -> Training:
@@ -134,7 +139,7 @@ def from_svmlight(formula: Formula, path: Any, weights: Any, options: Options) -
             f"{path} has {design.width - 1:,} features, and a fit without a penalty takes up to "
             f"{LARGEST_MATRIX:,}. Give alpha."
         )
-    loss, y, classes = _target(formula.response, y, None, positions, options)
+    loss, y, classes = target(formula.response, y, None, positions, options)
     block = blocks.encode_indexed(design, matrix)
     source = inputs.in_memory(block, y, weights, None, design.intercept)
     return Training(design, source, loss, classes, n_given, positions)
@@ -144,83 +149,47 @@ def warn_of_missing(training: Training) -> None:
     if training.n_dropped:
         warnings.warn(
             f"Left out {training.n_dropped:,} of {training.n_given:,} rows for missing values: "
-            f"{_by_column(training.dropped)}. To keep rows that lack only predictors, use "
+            f"{by_column(training.dropped)}. To keep rows that lack only predictors, use "
             "missing='impute'.",
             errors.MissingValuesWarning,
             stacklevel=errors.caller_depth(),
         )
 
 
-def _declared_categories(node: Expression) -> list[str]:
-    """Columns inside C(). A file's reader leaves them as text: "A1" may stand among numbers."""
-    if not isinstance(node, Call):
-        return []
-    if declares_category(node):
-        return [inner.name for inner in node.arguments if isinstance(inner, Column)]
-    return [name for part in node.arguments for name in _declared_categories(part)]
-
-
 def _own_type(text: pl.Series, table: Table) -> pl.Series:
     """A declared category as numbers or dates if it is all such, so that levels sort by value."""
     column = restore_numbers(text)
-    if (
-        column.dtype == pl.String
-        and column.unique().str.contains(r"(?i)^[-+\d]|^true$|^false$").all()
-    ):
+    if may_be_values(column):
         with suppress(ValueError):  # Only the reader knows the file's decimal mark and dates.
             return open_table(table, [text.name]).read([text.name]).to_series()
     return column
 
 
-def _complete_rows(
-    frame: pl.DataFrame, essential: list[str], missing: str
-) -> tuple[Array | None, dict[str, int]]:
-    """Which rows have the values they need, unless all do, and what is missing by column."""
-    counts = _count_missing(frame, frame.columns)
-    for name in (name for name, count in counts.items() if count == len(frame)):
-        raise ValueError(f"Column {name!r} has no values. Leave it out: '- {Column(name)}'.")
-    if missing == "impute":
-        counts = _count_missing(frame, essential)
-    if not counts:
-        return None, counts
-    complete = frame.select(pl.all_horizontal(frame[n].is_not_null() for n in counts)).to_series()
-    if missing == "error":
-        raise ValueError(
-            f"The data has missing values (NaN), first in row {complete.arg_min()} (counting from "
-            f"0): {_by_column(counts)}. Fill them in, or use missing='drop' or 'impute'."
-        )
-    if not complete.any():
-        raise ValueError(
-            f"Every row has a missing value: {_by_column(counts)}. Leave out the emptiest "
-            "columns, or use missing='impute'."
-        )
-    return complete.to_numpy(), counts
+def may_be_values(column: pl.Series) -> bool:
+    pattern = r"(?i)^[-+\d]|^true$|^false$"
+    return column.dtype == pl.String and column.unique().str.contains(pattern).all()
 
 
-def _count_missing(frame: pl.DataFrame, names: list[str]) -> dict[str, int]:
-    return {name: count for name in names if (count := frame.get_column(name).null_count())}
-
-
-def _by_column(counts: dict[str, int], most: int = 10) -> str:
-    ranked = sorted(counts.items(), key=lambda item: -item[1])
-    shown = ", ".join(f"{count:,} in {name!r}" for name, count in ranked[:most])
-    return shown + (f" and some in {len(ranked) - most} more columns" if ranked[most:] else "")
-
-
-def _learn(
-    terms: Terms, frame: pl.DataFrame, positions: Indices | None, options: Options
+def learn(
+    terms: Terms,
+    frame: pl.DataFrame,
+    positions: Indices | None,
+    options: Options,
+    frames: Batches | None = None,
 ) -> Design:
     if not terms.terms and not terms.intercept:
         raise ValueError("The formula has no terms and no intercept. Add one or the other.")
-    design = learning.learn(terms, frame, positions, options.missing == "impute")
-    if options.alpha:
+    design = learning.learn(terms, frame, positions, options.missing == "impute", frames)
+    if frames is not None:
+        blocks.check_size(design, 0, MOST_COEFFICIENTS, ", or use streaming=False")
+    elif options.alpha:
         blocks.check_size(design, len(frame), _MOST_PENALISED)
     else:
         blocks.check_size(design, len(frame), LARGEST_MATRIX, ", or give a penalty with alpha")
     return design
 
 
-def _response(
+def read_response(
     response: Expression, frame: pl.DataFrame, positions: Indices | None, family: str
 ) -> tuple[Array, tuple[str, ...] | None]:
     """Numbers, or positions among some labels."""
@@ -236,7 +205,7 @@ def _response(
     return learning.finite_values(response, frame, positions), None
 
 
-def _target(
+def target(
     response: Expression,
     y: Array,
     labels: tuple[str, ...] | None,

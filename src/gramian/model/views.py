@@ -62,6 +62,13 @@ def summary(record: Record, fit: Inference, covariance: Covariance, level: float
     )
 
 
+def streaming_note(passes: int, training: Training) -> str:
+    note, held = f"Streamed in {passes:,} passes over the rows.", training.held.n_rows
+    if held == training.data.n_rows:
+        return note
+    return f"{note} Diagnostics and plots use a random sample of {held:,} of them."
+
+
 def _penalty(record: Record) -> str | None:
     if not record.alpha:
         return None
@@ -73,7 +80,7 @@ def _penalty(record: Record) -> str | None:
 
 
 def fitted_rows(training: Training, fit: Inference, found: Diagnostics) -> FittedRows:
-    data, rows = training.data, found.rows
+    data, rows = training.held, found.rows
     fitted = rows["fitted"].to_numpy()
     if fit.loss.shape:
         coef = with_first_class(fit.centred)
@@ -107,7 +114,9 @@ def validation_curve(record: Record) -> ValidationCurve | None:
 def penalty_path(record: Record, estimation: Estimation) -> PenaltyPath:
     alphas = np.array(record.curve.alphas) if record.curve else estimation.grid()[0]
     shown, kept = np.empty(0, np.intp), []
-    for solution in estimation.path(alphas.tolist(), estimation.training.data):
+    training = estimation.training
+    data = training.data if "gram" in training.data.known else training.held
+    for solution in estimation.path(alphas.tolist(), data):
         slopes = solution.coef[1:].reshape(len(solution.coef) - 1, -1)
         new = np.setdiff1d(np.flatnonzero(slopes.any(axis=1)), shown)
         shown = np.append(shown, new)[:_MOST_PATHS]
@@ -115,5 +124,5 @@ def penalty_path(record: Record, estimation: Estimation) -> PenaltyPath:
     coefs = np.zeros((len(alphas), *kept[-1].shape))
     for row, values in zip(coefs, kept, strict=True):
         row[..., : values.shape[-1]] = values
-    names = estimation.training.design.names
+    names = training.design.names
     return PenaltyPath(alphas, coefs, [names[1 + j] for j in shown], record.alpha)

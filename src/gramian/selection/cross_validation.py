@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.data import statistics
+from gramian.data.partitioned import Batch, Partitioned
 from gramian.data.source import InMemory, Rows, Source
 from gramian.losses import Loss, Squared
 from gramian.runtime.progress import progress
@@ -22,7 +23,7 @@ FitPath: TypeAlias = Callable[[Source], Iterator[Solution]]
 class Fold(NamedTuple):
     train: Source
     test: Source
-    #: The test rows' positions among the caller's rows.
+    #: The test rows' positions among the caller's rows, unless they stream.
     test_rows: Indices
 
 
@@ -65,6 +66,11 @@ def make_folds(
     data: InMemory, splits: Iterable[tuple[Array, Array]], weights: Array | None = None
 ) -> list[Fold]:
     """Folds of `data`, from splits of the caller's rows, which had these weights."""
+    if data.streams:
+        raise ValueError(
+            "This estimator's folds need all rows in memory. To cross-validate on Dask, use "
+            "gramian.fit(formula, frame, alpha='cv')."
+        )
     count = data.n_rows if weights is None else len(weights)
     everyone, folds = np.arange(count), []
     places = everyone if weights is None else np.where(weights > 0, np.cumsum(weights > 0) - 1, -1)
@@ -93,16 +99,53 @@ def share_grams(data: InMemory, folds: list[Fold]) -> None:
     if len(folds) * data.width**2 > max(data.size, _VALUES_AT_ONCE):
         return
     grams = each(statistics.gram, [fold.test for fold in folds])
-    # Add the other folds: subtracting one from the total would cancel if it held an outlier.
-    later = [np.zeros(())]
-    for gram in reversed(grams):
-        later.insert(0, later[0] + gram)
-    data.known["gram"], earlier = later[0], np.zeros(())
+    data.known["gram"], others = _complements(grams)
     for number, fold in enumerate(folds):
         times_used = np.bincount(_index(fold.train), minlength=data.n_rows)
         if np.array_equal(times_used, owner != number):
-            fold.train.known["gram"] = earlier + later[number + 1]
-        earlier = earlier + grams[number]
+            fold.train.known["gram"] = others[number]
+
+
+def _complements(parts: list[Floats]) -> tuple[Floats, list[Floats]]:
+    """The total, and for each part that of the rest. Subtracting would cancel at an outlier."""
+    later = [np.zeros(())]
+    for part in reversed(parts):
+        later.insert(0, later[0] + part)
+    earlier = np.zeros(())
+    for number, part in enumerate(parts, 1):
+        later[number], earlier = earlier + later[number], earlier + part
+    return later[0], later[1:]
+
+
+def labelled_folds(data: Partitioned, held: Indices, count: int, with_grams: bool) -> list[Fold]:
+    """Folds by each batch's labels, from one pass. `held` labels the rows of the sample."""
+    shift = data.target_shift if with_grams else None
+    sizes, weights, grams = data.sum_batches(partial(_fold_sums, count, shift))
+    statistics.require_finite(grams)
+    total, others = _complements(list(grams))
+    if with_grams:
+        data.known["gram"] = total
+
+    def part(chosen: Array, gram: Floats) -> Source:
+        rows = np.flatnonzero(chosen[held]) if chosen[held].any() else np.arange(len(held))
+        source = data.among(chosen, rows, int(sizes[chosen].sum()), float(weights[chosen].sum()))
+        source.known = {"gram": gram} if with_grams else {}
+        return source
+
+    marks, unknown = np.eye(count, dtype=bool), np.empty(0, np.intp)
+    return [
+        Fold(part(~marks[k], others[k]), part(marks[k], grams[k]), unknown)
+        for k in np.flatnonzero(sizes)
+    ]
+
+
+def _fold_sums(count: int, shift: Any, batch: Batch) -> tuple[Array, Array, Floats]:
+    rows, owner = batch
+    side = 0 if shift is None else rows.width + 1
+    sizes, grams = np.bincount(owner, minlength=count), np.zeros((count, side, side))
+    for k in () if shift is None else np.flatnonzero(sizes):
+        grams[k] = statistics.block_gram(shift, rows.select(np.flatnonzero(owner == k)).whole)
+    return sizes, np.bincount(owner, rows.weights, count), grams
 
 
 def _index(source: Source) -> Indices:
@@ -115,7 +158,9 @@ def cross_validate(folds: list[Fold], fit_path: FitPath, count: int, judge: Judg
     """Fit a path of `count` strengths on each fold, and judge each fit."""
 
     def run(fold: Fold) -> tuple[Floats, Solution]:
-        train = fold.train if "gram" in fold.train.known else fold.train.in_memory()
+        train = fold.train
+        if not (train.streams or "gram" in train.known):
+            train = train.in_memory()
         errors, waiting, trouble = [], [], None
         for number, solution in enumerate(bar.track(fit_path(train)), 1):
             waiting.append(solution)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -56,7 +57,8 @@ class _Newton:
         self.has_free_slopes = bool(problem.penalty.free[1:].any())
         self.curvature = Curvature(self.objective, method.build, self.sample)
         if problem.data.streams and problem.loss.levels_off and self.has_free_slopes:
-            self.objective.riders.append(separation.counter(problem.loss, self.objective.null_loss))
+            count = partial(separation.count_certain, problem.loss, self.objective.null_loss)
+            self.objective.riders.append(count)
 
     def start(self, strength: float) -> Floats | None:
         """The pilot fit, improved by a step on a quarter of the rows. That usually saves a pass."""

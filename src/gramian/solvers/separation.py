@@ -61,10 +61,9 @@ def _leading(problem: Problem, direction: Floats) -> Indices:
 def _undetermined(problem: Problem, coef: Floats, null_loss: float) -> Indices:
     """Free columns that only certain rows hold in place: a long step may have gone all the way."""
     data, loss, free = problem.data, problem.loss, np.flatnonzero(problem.penalty.free)
-    count = counter(loss, null_loss)
-    if not data.sum(partial(count, coef), size=1):
+    if not data.sum(partial(count_certain, loss, null_loss, coef), size=1):
         return free[:0]
-    doubtful = data.reweighted(partial(_uncertain, *count.args, coef)).take(free)
+    doubtful = data.reweighted(partial(_uncertain, loss, null_loss, coef)).take(free)
     classes = coef[0].size
     if len(free) * classes > LARGEST_MATRIX:
         seen = doubtful.sum(lambda part: part.X.squares(loss.diagonal(part.weights)))
@@ -84,15 +83,10 @@ def _undetermined(problem: Problem, coef: Floats, null_loss: float) -> Indices:
     return free[columns if data.X.constant else columns[columns > 0]]
 
 
-def counter(loss: Loss, null_loss: float) -> partial[int]:
-    """Counts, given coefficients and rows, the rows that are certain."""
-    return partial(_count_certain, loss, _CERTAIN * min(null_loss, 1.0))
-
-
-def _uncertain(loss: Loss, threshold: float, coef: Floats, rows: Rows) -> Array:
+def _uncertain(loss: Loss, null_loss: float, coef: Floats, rows: Rows) -> Array:
     _, slopes, curvatures = loss.evaluate(rows.y, rows.eta(coef), np.ones(len(rows.y)))
-    return np.abs(slopes) + curvatures > threshold
+    return np.abs(slopes) + curvatures > _CERTAIN * min(null_loss, 1.0)
 
 
-def _count_certain(loss: Loss, threshold: float, coef: Floats, rows: Rows) -> int:
-    return int(np.count_nonzero(_uncertain(loss, threshold, coef, rows) == 0))
+def count_certain(loss: Loss, null_loss: float, coef: Floats, rows: Rows) -> int:
+    return int(np.count_nonzero(_uncertain(loss, null_loss, coef, rows) == 0))
