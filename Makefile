@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench
 
 demo: .venv/base
 	$(BIN)/python examples/demo.py
@@ -14,6 +14,10 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/dev
+	$(BIN)/pip install -q -e ".[docs]"
+	$(BIN)/mkdocs build --strict
 
 # For example: make bench ARGS="ols-tall --variant fortran"
 bench: .venv/bench

@@ -45,7 +45,7 @@ class LogisticRegression(LogLoss):
     """Minimises C·Σᵢ weightᵢ·loglossᵢ + r·‖w‖₁ + (1 - r)/2·‖w‖², r = `l1_ratio`.
 
     `C=np.inf` means no penalty. If the classes are then separated, a `SeparationWarning` names the
-    columns. `penalty` ("l1", "l2", "elasticnet" or None), if given, overrides `l1_ratio` and `C`.
+    columns. `penalty` ("l1", "l2", "elasticnet" or None), if given, overrides `l1_ratio`.
     """
 
     _rules: ClassVar = {

@@ -51,6 +51,9 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
         alphas = np.atleast_1d(np.asarray(self.alphas, np.float64))
         if self.cv is None:
             scores = self._leave_one_out(data, alphas, y, weights)
+            if not np.isfinite(scores).any(axis=-1).all():
+                raise ValueError("No alpha has a finite leave-one-out score. Use another scoring.")
+            scores = np.where(np.isnan(scores), -np.inf, scores)
             best = scores.argmax(axis=-1)
             self.alpha_, self.best_score_ = alphas[best], scores.max(axis=-1)
         else:
