@@ -59,7 +59,8 @@ _CLUSTER = """
 from distributed import Client, LocalCluster
 
 workers = {"n_workers": os.cpu_count(), "threads_per_worker": 1, "memory_limit": 0}
-client = Client(LocalCluster(host="127.0.0.1", dashboard_address=None, **workers))
+http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+client = Client(LocalCluster(host="127.0.0.1", scheduler_kwargs=http, **workers))
 """
 _MAIN = """
 import json, os, sys, time

@@ -232,6 +232,14 @@ def test_files_that_change_after_the_fit_are_noticed(table, tmp_path):
         model.table("HC1")
 
 
+def test_predictions_go_to_a_file(table, files, tmp_path):
+    model, output = gramian.fit("y ~ a + shop", table, weights="w"), tmp_path / "out.csv"
+    model.predict_to_file(files, output, "prediction")
+    assert_allclose(pl.read_csv(output).to_numpy(), model.predict(table, "prediction").to_numpy())
+    with pytest.raises(ValueError, match="one of the files"):
+        model.predict_to_file(output, output)
+
+
 def test_the_command_line(table, files, tmp_path):
     model, output = tmp_path / "model.json", tmp_path / "out.parquet"
     command = [sys.executable, "-m", "gramian"]

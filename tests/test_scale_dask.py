@@ -19,9 +19,11 @@ da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe"
 
 @pytest.fixture(scope="module")
 def client():
+    # Even without a dashboard, a scheduler serves HTTP: by default, on every interface.
+    http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", scheduler_kwargs=http
         ) as cluster,
         distributed.Client(cluster) as client,
     ):
@@ -57,6 +59,12 @@ def test_a_frame_sorted_by_its_target(client, table, formula, options):
     agree(gramian.fit(formula, frame, **options), formula, rows[2000:], options)
 
 
+def test_the_cluster_listens_only_on_loopback(client):
+    here = pytest.importorskip("psutil").Process()
+    sockets = [s for process in (here, *here.children()) for s in process.net_connections()]
+    assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
+
+
 def test_clusters_on_workers(client, table, files):
     frame = dd.from_pandas(table.to_pandas(), npartitions=3)
     found = [
@@ -79,8 +87,10 @@ def test_a_file_that_a_worker_cannot_read_is_named(client, table, tmp_path):
         ("LinearRegression", "y", {}),
         ("Ridge", "y", {"fit_intercept": False, "standardize": True}),
         ("Lasso", "y", {"alpha": 0.05}),
-        ("LogisticRegression", "tier", {"class_weight": "balanced"}),
-        ("PoissonRegressor", "visits", {}),
+        ("LassoCV", "y", {"alphas": 10}),
+        ("RidgeCV", "y", {"alphas": [1.0, 1e3, 1e5]}),
+        ("LogisticRegression", "tier", {"class_weight": "balanced", "tol": 1e-12}),
+        ("PoissonRegressor", "visits", {"tol": 1e-12}),
     ],
 )
 def test_estimators(client, table, name, target, options):
@@ -88,8 +98,8 @@ def test_estimators(client, table, name, target, options):
     weights = np.where(np.arange(len(y)) < 7000, 0, table["w"])
     remote = da.from_array(X, ((5000, 0, 9000, 10_000), 2))
     estimator = getattr(gramian, name)
-    found = estimator(tol=1e-12, **options).fit(remote, da.from_array(y, 7000), weights)
-    wanted = estimator(tol=1e-12, **options).fit(X, y, weights)
+    found = estimator(**options).fit(remote, da.from_array(y, 7000), weights)
+    wanted = estimator(**options).fit(X, y, weights)
     assert_allclose(found.coef_, wanted.coef_, 1e-10 if target == "y" else 1e-6, 1e-12)
     predict = "predict_proba" if target == "tier" else "predict"
     assert_allclose(getattr(found, predict)(remote), getattr(wanted, predict)(X), atol=1e-6)
@@ -113,12 +123,28 @@ def test_frames_in_estimators_and_paths(client, table):
 
 
 @pytest.mark.parametrize(
-    "name", ["QuantileRegressor", "SGDRegressor", "LassoCV", "RidgeCV", "LogisticRegressionCV"]
+    ("name", "options"),
+    [
+        ("QuantileRegressor", {}),
+        ("SGDRegressor", {}),
+        ("FTRLClassifier", {}),
+        ("Ridge", {"solver": "cg"}),
+        ("LassoCV", {"cv": [(np.arange(100), np.arange(100, 200))]}),
+        ("RidgeCV", {"cv": 3, "scoring": "neg_mean_absolute_error"}),
+        ("LogisticRegressionCV", {"scoring": "accuracy"}),
+    ],
 )
-def test_what_needs_the_rows_says_so(client, table, name):
+def test_what_needs_the_rows_says_so(client, table, name, options):
     X = da.from_array(table["a", "b"].to_numpy(), 12_000)
     with pytest.raises(ValueError, match="in memory"):
-        getattr(gramian, name)().fit(X, table["bought"].to_numpy())
+        getattr(gramian, name)(**options).fit(X, table["bought"].to_numpy())
+
+
+def test_validation_of_a_classifier(client, table):
+    X, y = table["a", "b"].to_numpy(), table["bought"].to_numpy()
+    model = gramian.LogisticRegressionCV(Cs=[1e-3, 1.0], cv=2, tol=1e-12)
+    wanted = model.fit(X, y).scores_
+    assert_allclose(model.fit(da.from_array(X, 9000), y).scores_, wanted, 1e-8)
 
 
 def test_nan_is_located(client, table):

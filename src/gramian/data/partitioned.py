@@ -23,7 +23,7 @@ SAMPLE_ROWS = 200_000
 
 class Batch(NamedTuple):
     rows: InMemory
-    #: Whole numbers for each row: its fold, or a column for each way of clustering.
+    #: Whole numbers for each row: its place, its fold, or a column for each way of clustering.
     labels: Any = None
 
 
@@ -31,6 +31,8 @@ class Partitioned(Source):
     """`batches` yields a `Batch` at a time. `held` is a random sample, whose shift they take."""
 
     streams = True
+    #: The sample's places among the caller's rows, if batches are labelled with theirs.
+    places: Indices
 
     def __init__(self, batches: Batches, held: InMemory, n_rows: int, total_weight: float) -> None:
         self.held, self.X, self.target_shift = held, held.X, held.target_shift
@@ -79,8 +81,10 @@ class Partitioned(Source):
     def in_memory(self) -> NoReturn:
         raise ValueError(
             "This method needs all rows in memory, so it cannot work on streamed files or on Dask. "
-            "Use solver='auto' with one target and a smooth loss, or load a sample of the rows."
+            "Load the rows, or use a least-squares, GLM or Huber fit with solver='auto'."
         )
+
+    y = weights = offset = whole = property(in_memory)
 
     def collect(self, function: Callable[[Rows], Array], cost: float | None = None) -> NoReturn:
         self.in_memory()
@@ -91,6 +95,13 @@ class Partitioned(Source):
 
     def reweighted(self, weigh: Callable[[Rows], Array]) -> Self:
         return self._derive(partial(_reweigh, weigh), self.held)
+
+    def labelled(self, owner: Indices) -> Self:
+        """With `owner[place]` for each row's label, in place of its place. Runs travel as one."""
+        starts = np.flatnonzero(np.diff(owner, prepend=-1))
+        part = self._derive(partial(_relabel, starts, owner[starts]), self.held)
+        part.known = self.known
+        return part
 
     def among(self, labels: Array, held: Indices, n_rows: int, total_weight: float) -> Self:
         """The rows whose label is marked in `labels`. `held` are those of the sample."""
@@ -154,6 +165,10 @@ def _take(columns: Indices, batch: Batch) -> Iterator[Batch]:
 
 def _reweigh(weigh: Callable[[Rows], Array], batch: Batch) -> Iterator[Batch]:
     yield batch._replace(rows=batch.rows.reweighted(weigh))
+
+
+def _relabel(starts: Indices, labels: Indices, batch: Batch) -> Iterator[Batch]:
+    yield batch._replace(labels=labels[np.searchsorted(starts, batch.labels, "right") - 1])
 
 
 def _among(labels: Array, batch: Batch) -> Iterator[Batch]:

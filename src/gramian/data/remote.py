@@ -48,7 +48,7 @@ class Remote(Block):
         with warnings.catch_warnings():  # The targets travel once, and so in one large graph.
             warnings.filterwarnings("ignore", "Sending large graph")
             targets = dask.persist(
-                *(dask.delayed(_same)(*_select(per_row, span)) for span in spans)
+                *(dask.delayed(_same)(span.start, *_select(per_row, span)) for span in spans)
             )
         parts = list(map(dask.delayed(_same), self._chunks(), targets))
         kept = np.arange(self.n_rows) if weights is None else np.flatnonzero(weights)
@@ -57,7 +57,9 @@ class Remote(Block):
         X = self.rows(chosen)
         held = InMemory(X.centred() if intercept else X.unshifted(0.0), *_select(per_row, chosen))
         total = float(len(kept) if weights is None else weights.sum())
-        return Partitioned(Batches(parts, client=True).then(_batch), held, len(kept), total)
+        data = Partitioned(Batches(parts, client=True).then(_batch), held, len(kept), total)
+        data.places = chosen
+        return data
 
     def matvec(self, coef: Floats) -> Floats:
         return np.concatenate(Batches(self._chunks(), client=True).sum(partial(_product, coef)))
@@ -95,10 +97,11 @@ def _dense(chunk: Any) -> Dense:
 
 
 def _batch(part: Any) -> Iterator[Batch]:
-    chunk, (y, weights, offset) = part
+    chunk, (start, y, weights, offset) = part
     if len(y) and (weights is None or weights.any()):
         kept = None if weights is None or weights.all() else np.flatnonzero(weights)
-        yield Batch(InMemory(_dense(chunk), y, weights, offset, kept).in_memory())
+        rows = InMemory(_dense(chunk), y, weights, offset, kept).in_memory()
+        yield Batch(rows, start + (np.arange(len(y)) if kept is None else kept))
 
 
 def _product(coef: Floats, chunk: Any) -> list[Floats]:

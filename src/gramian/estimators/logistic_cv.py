@@ -9,6 +9,7 @@ import numpy as np
 from gramian import parameters
 from gramian.arrays import Array, Floats
 from gramian.data import inputs
+from gramian.data.batches import is_dask
 from gramian.data.block import Block
 from gramian.data.source import InMemory
 from gramian.estimators.logistic import PENALTY_NAMES, LogLoss
@@ -78,6 +79,10 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
     def _judge(self, X: Block, y: Array, offset: Array | None, given: dict[str, Any]) -> Judge:
         if self.scoring != "neg_log_loss":
             return self._scorer_judge(self.scoring or "accuracy", given)
+        if is_dask(given["X"]):
+            if self.class_weight is not None:
+                raise ValueError("Validating with class_weight needs X in memory. Leave it out.")
+            return lambda fold, solutions: mean_deviance(self._loss(), fold, solutions) / 2
         # Class weights shape the fit but, as in scikit-learn, not the score.
         rows = inputs.as_weights(given["sample_weight"], len(y))
         scored = InMemory(X if self.fit_intercept else X.unshifted(0.0), y, rows, offset)

@@ -14,6 +14,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 
 from gramian.arrays import Array, Floats
+from gramian.data.batches import is_dask
+from gramian.data.partitioned import Partitioned
 from gramian.data.source import InMemory, Source
 from gramian.estimators.base import ConvergenceWarning, LinearModel
 from gramian.estimators.options import estimator
@@ -45,15 +47,24 @@ class Validated(LinearModel):
         given = {"X": X, "y": y, "sample_weight": sample_weight, "offset": offset, "groups": groups}
         return self._fit(X, y, sample_weight, offset, given)
 
-    def _folds(self, data: InMemory, y: Array, weights: Array | None, groups: Any) -> list[Fold]:
+    def _folds(self, data: Source, y: Array, weights: Array | None, groups: Any) -> list[Fold]:
         cv, stratified = self.cv, is_classifier(self)
         if cv is None and stratified:
             cv = int(np.clip(np.bincount(y).max(), 2, 5))
         splitter = check_cv(cv, y, classifier=stratified)
         grouping = {} if groups is None else {"groups": groups}
         splits = splitter.split(np.empty((len(y), 0)), y, **grouping)
+        with_grams = works_from_gram(data, self._loss(), self._settings())
+        if isinstance(data, Partitioned):
+            if y.ndim > 1:
+                data.in_memory()
+            owner = cross_validation.owners(splits, len(y))
+            return cross_validation.labelled_folds(
+                data.labelled(owner), owner[data.places], int(owner.max()) + 1, with_grams
+            )
+        assert isinstance(data, InMemory)
         folds = cross_validation.make_folds(data, splits, weights)
-        if works_from_gram(data, self._loss(), self._settings()):
+        if with_grams:
             cross_validation.share_grams(data, folds)
         return folds
 
@@ -91,6 +102,8 @@ class Validated(LinearModel):
 
     def _scorer_judge(self, scoring: Any, given: dict[str, Any]) -> Judge:
         """A judge from one of scikit-learn's scorers, which sees rows as the caller gave them."""
+        if is_dask(given["X"]):
+            raise ValueError("This scoring needs X in memory. On Dask, leave it at its default.")
         scorer = self._scorer(scoring)
         X, y = (v if hasattr(v, "shape") else np.asarray(v) for v in (given["X"], given["y"]))
         X, y = indexable(X, y)

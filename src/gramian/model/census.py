@@ -113,7 +113,7 @@ class Census:
             return pl.concat([first, second.with_columns(second[ROW] + self.tally.n_given)])
 
         self.witnesses = joined(self.witnesses, other.witnesses)
-        if self.witnesses.n_chunks() > 16:
+        if len(self.witnesses) > 2 * len(other.witnesses) + 500:
             self.witnesses = self.enquiry.witnesses(self.witnesses)
         self.sample, self.rate = joined(self.sample, other.sample), min(self.rate, other.rate)
         if len(self.sample) > 1.5 * self.enquiry.wanted:

@@ -66,11 +66,6 @@ def make_folds(
     data: InMemory, splits: Iterable[tuple[Array, Array]], weights: Array | None = None
 ) -> list[Fold]:
     """Folds of `data`, from splits of the caller's rows, which had these weights."""
-    if data.streams:
-        raise ValueError(
-            "This estimator's folds need all rows in memory. To cross-validate on Dask, use "
-            "gramian.fit(formula, frame, alpha='cv')."
-        )
     count = data.n_rows if weights is None else len(weights)
     everyone, folds = np.arange(count), []
     places = everyone if weights is None else np.where(weights > 0, np.cumsum(weights > 0) - 1, -1)
@@ -117,11 +112,28 @@ def _complements(parts: list[Floats]) -> tuple[Floats, list[Floats]]:
     return later[0], later[1:]
 
 
+def owners(splits: Iterable[tuple[Array, Array]], n_rows: int) -> Indices:
+    """Each row's fold, from splits that test each row once and train on all the others."""
+    owner, fair = np.full(n_rows, -1), True
+    for number, (train, test) in enumerate(splits):
+        fair &= bool((owner[test] < 0).all())
+        owner[test] = number
+        fair &= np.array_equal(np.sort(np.arange(n_rows)[train]), np.flatnonzero(owner != number))
+    if not fair or owner.min() < 0:
+        raise ValueError(
+            "On Dask, cv must test each row once and train on the rest, as KFold does. Other "
+            "splits need X in memory."
+        )
+    return owner
+
+
 def labelled_folds(data: Partitioned, held: Indices, count: int, with_grams: bool) -> list[Fold]:
     """Folds by each batch's labels, from one pass. `held` labels the rows of the sample."""
     shift = data.target_shift if with_grams else None
     sizes, weights, grams = data.sum_batches(partial(_fold_sums, count, shift))
     statistics.require_finite(grams)
+    if np.count_nonzero(sizes) < 2:
+        raise ValueError("All rows of positive weight are in one fold of cv. Use other folds.")
     total, others = _complements(list(grams))
     if with_grams:
         data.known["gram"] = total
