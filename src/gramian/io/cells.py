@@ -102,6 +102,16 @@ def convert(cells: pl.Series, spelling: Spelling) -> pl.Series | None:
     return values if values.null_count() == cells.null_count() else None
 
 
+def without_misspelt(rows: pl.DataFrame, spellings: dict[str, Spelling]) -> pl.DataFrame:
+    """The rows, all empty where a cell is not spelt as its column is."""
+    sound = pl.repeat(True, rows.height, eager=True)
+    for column in rows:
+        if column.dtype == pl.String and spellings.get(column.name, TEXT) != TEXT:
+            cells = without_absent(column.alias(""))
+            sound &= cells.is_null() | spellings[column.name].parse(cells).is_not_null()
+    return rows.select(pl.when(sound).then(pl.all()))
+
+
 def without_absent(cells: pl.Series) -> pl.Series:
     cells = cells.str.strip_chars()
     return cells.set(cells.str.to_lowercase().is_in(_ABSENT).fill_null(False), None)

@@ -28,7 +28,7 @@ class DelimitedFile:
 
     def __init__(self, path: Path, name: str, options: FileOptions) -> None:
         self.path, self.name, self.encoding = path, name, options.encoding
-        self._keep_empty = options.keep_empty
+        self._keep_empty, self._lenient = options.keep_empty, options.lenient
         with (
             self._reading(),
             closing(record_blocks(self.path, self.encoding, _HEAD_BYTES)) as blocks,
@@ -44,7 +44,7 @@ class DelimitedFile:
         if "\0" in lines[0]:
             raise ValueError(self._not_text())
         start = found[separator][1]
-        reader = _reader("\n".join(lines[start:]), separator, strict=False)
+        reader = _reader("\n".join(lines[start:]), separator)
         with self._reading():
             self.header = [cell.strip() for cell in next(reader)]
         self.separator: str | None = separator
@@ -98,7 +98,7 @@ class DelimitedFile:
                 else:
                     rows, numbers = self._parse_slowly(block, line)
                     count, plain = block.count(b"\n"), False
-                if is_last:
+                if is_last and not self._lenient:
                     self._refuse_totals(block, numbers)
                 yield self._piece(rows, columns, numbers, plain)
                 line += count
@@ -151,26 +151,41 @@ class DelimitedFile:
 
     def _parse_slowly(self, block: bytes, line: int) -> tuple[pl.DataFrame, list[int]]:
         """The rows as text, and the line on which each starts."""
-        named, text = len(self.header), block.decode()
-        reader = _reader(text, self._separator, strict=True)
-        rows, numbers, start = [], [], line
-        try:
-            for row in reader:
-                row = row or [""]
-                if "".join(row).strip() or (self._keep_empty and len(row) == self._width):
-                    if len(row) not in (named, self._width) or any(row[named:]):
-                        raise self._ragged(row, start)
-                    rows.append(row[:named])
-                    numbers.append(start)
-                start = line + reader.line_num
-        except csv.Error as error:
-            raise ValueError(
-                f"{self.name}, line {start} is not valid CSV ({error}). Close each quoted cell, "
-                "and double the quotes inside it."
-            ) from None
+        named = len(self.header)
+        rows, numbers = [], []
+        for start, row in self._records(block.decode(), line):
+            if row is None:
+                row = [""] * named
+            elif not ("".join(row).strip() or (self._keep_empty and len(row) == self._width)):
+                continue
+            elif len(row) not in (named, self._width) or any(row[named:]):
+                if not self._lenient:
+                    raise self._ragged(row, start)
+                row = [""] * named
+            rows.append(row[:named])
+            numbers.append(start)
         columns = list(zip(*rows, strict=True)) or [()] * named
         series = [pl.Series(str(j), cells, pl.String) for j, cells in enumerate(columns)]
         return pl.DataFrame(series), numbers
+
+    def _records(self, text: str, line: int) -> Iterator[tuple[int, list[str] | None]]:
+        """Each record's first line and its cells, or None for a line that leniency passes over."""
+        lines, done = io.StringIO(text, newline=None).readlines(), 0
+        while done < len(lines):
+            first, rest = done, (lines[k] for k in range(done, len(lines)))
+            reader = csv.reader(rest, delimiter=self._separator, skipinitialspace=True, strict=True)
+            try:
+                for row in reader:
+                    yield line + done, row or [""]
+                    done = first + reader.line_num
+            except csv.Error as error:
+                if not self._lenient:
+                    raise ValueError(
+                        f"{self.name}, line {line + done} is not valid CSV ({error}). Close each "
+                        "quoted cell, and double the quotes inside it."
+                    ) from None
+                yield line + done, None
+                done += 1
 
     def _ragged(self, row: list[str], line: int) -> ValueError:
         fields = f"{len(row)} field" + "s" * (len(row) > 1)
@@ -208,9 +223,9 @@ class DelimitedFile:
         )
 
 
-def _reader(text: str, separator: str, strict: bool) -> Any:
+def _reader(text: str, separator: str) -> Any:
     lines = io.StringIO(text, newline=None)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _split(line: str, separator: str) -> list[str]:

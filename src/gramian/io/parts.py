@@ -9,12 +9,14 @@ import polars as pl
 SAMPLE_ROWS = 1000
 # Missing in any column of a text file. "None" and "N/A" can be answers, so they stay levels.
 MISSING = ["", "NA", "NaN", "#N/A"]
+_PADDING = " \t\r\n\0\xa0"
 
 
 class FileOptions(NamedTuple):
     hints: Collection[str]
     encoding: str
     keep_empty: bool
+    lenient: bool = False
 
 
 class Piece(NamedTuple):
@@ -54,8 +56,21 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
+def tidy_levels(column: pl.Series) -> pl.Series:
+    """A frame's text with the padding and accents that `tidy` gives a file's."""
+    if isinstance(column.dtype, pl.Enum):
+        levels = tidy_levels(column.dtype.categories)
+        merged = pl.Enum(levels.unique(maintain_order=True))
+        return levels.cast(merged).gather(column.to_physical()).alias(column.name)
+    if column.dtype != pl.String:
+        return column
+    column = column.str.strip_chars(_PADDING)
+    is_ascii = column.str.len_bytes().sum() == column.str.len_chars().sum()
+    return column if is_ascii else column.str.normalize("NFC")
+
+
 def tidy(cells: pl.DataFrame) -> pl.DataFrame:
     """Text without padding, with one form of each accent, and with null for what is missing."""
     text = pl.col(pl.String)
-    cells = cells.with_columns(text.str.strip_chars(" \t\r\n\0\xa0").str.normalize("NFC"))
+    cells = cells.with_columns(text.str.strip_chars(_PADDING).str.normalize("NFC"))
     return cells.with_columns(pl.when(~text.is_in(MISSING)).then(text))

@@ -90,7 +90,8 @@ class Survey:
         is_hex = distinct.str.contains("^[0-9a-fA-F]{6,}$").all()
         self._code_widths.update(distinct.str.len_bytes().unique() if is_hex else [None])
 
-    def verdict(self) -> Spelling:
+    def verdict(self, lenient: bool = False) -> Spelling:
+        """If `lenient`, the spelling of most cells will do."""
         if not self.cells:
             return self._trusted[0]
         if self._whole and (self._overflows or self._keep_digits):
@@ -104,7 +105,10 @@ class Survey:
             return fitting[0]
         # Hashes such as 68fd1e64 can look like numbers by chance.
         if len(self._code_widths) > 1 or None in self._code_widths:
-            self._refuse_near_miss()
+            best = max((*self._trusted, *SPELLINGS), key=lambda spelling: self._hits[spelling])
+            if lenient and 2 * self._hits[best] > self.cells and best != TRUTHS:
+                return best
+            self._refuse_near_miss(best)
         return TEXT
 
     def _refuse_ambiguity(self, fitting: list[Spelling]) -> None:
@@ -118,10 +122,9 @@ class Survey:
                 )
                 raise ValueError(f"Column {self.column!r} is ambiguous: {cell}, where {doubt}.")
 
-    def _refuse_near_miss(self) -> None:
+    def _refuse_near_miss(self, best: Spelling) -> None:
         name = self.column if self.column.isidentifier() else f"`{self.column}`"
         otherwise = f"or write C({name}) if it is a category"
-        best = max((*self._trusted, *SPELLINGS), key=lambda spelling: self._hits[spelling])
         if 2 * self._hits[best] > self.cells and best != TRUTHS:
             raise ValueError(
                 f"Column {self.column!r} is mostly {best.kind}, but {self._first_miss[best]}. "

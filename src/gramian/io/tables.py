@@ -11,7 +11,7 @@ from gramian.io import cells
 from gramian.io.cells import Spelling
 from gramian.io.locate import expand, is_paths, naming, open_file
 from gramian.io.names import Names
-from gramian.io.parts import FileOptions, Part, Piece
+from gramian.io.parts import FileOptions, Part, Piece, tidy_levels
 from gramian.io.survey import Survey, survey_columns, warn_of_near_twins
 from gramian.io.typed import Frame, ParquetFile
 
@@ -39,21 +39,23 @@ def open_table(
     encoding: str = "utf-8",
     text: Iterable[str] = (),
     keep_empty: bool = False,
+    lenient: bool = False,
 ) -> "Table":
     """Open a frame, a dict of columns, a path, a list of paths, a glob, or "-".
 
     `hints` are columns that must exist. They locate the header under a title, and
     `Table.columns` takes their letter case. `text` names columns whose text stays text.
     `keep_empty` keeps a row of empty cells between other rows, so that predictions line up.
+    `lenient` gives a row of missing values for a ragged row or one with text among numbers.
     """
     hints = list(hints)
     if isinstance(data, Table):
-        return Table(data._parts, hints, text, data.paths)
+        return Table(data._parts, hints, text, data.paths, lenient)
     if not is_paths(data):
-        return Table([Frame(data)], hints, text, [])
+        return Table([Frame(data)], hints, text, [], lenient)
     paths = expand(data)
-    options = FileOptions(hints, encoding, keep_empty)
-    return Table([open_file(path, options) for path in paths], hints, text, paths)
+    options = FileOptions(hints, encoding, keep_empty, lenient)
+    return Table([open_file(path, options) for path in paths], hints, text, paths, lenient)
 
 
 class Table:
@@ -63,11 +65,17 @@ class Table:
     """
 
     def __init__(
-        self, parts: Sequence[Part], hints: Sequence[str], text: Iterable[str], paths: list[str]
+        self,
+        parts: Sequence[Part],
+        hints: Sequence[str],
+        text: Iterable[str],
+        paths: list[str],
+        lenient: bool = False,
     ) -> None:
         self.paths = paths  # The files behind the table; none for a frame.
         self._parts, self._hints, self.text = parts, hints, set(text)
-        self._is_partition = False
+        self._is_partition, self._lenient = False, lenient
+        self._surveyed: set[str] = set()  # The columns whose every row has been looked at.
         self._headers = [Names(part, hints) for part in parts]
         first = self._headers[0]
         for header in self._headers[1:]:
@@ -106,6 +114,14 @@ class Table:
     def start(self) -> int:
         """How many rows of its file precede this partition."""
         return getattr(self._parts[0], "start", 0)
+
+    def locate(self, row: int) -> str:
+        """Where a row is, counting from 0, such as "a.csv, line 7". It reads the table again."""
+        for piece in self._pieces(self.columns[:1]):
+            if row < piece.rows.height:
+                return f"{piece.label} {piece.numbers[row]}"
+            row -= piece.rows.height
+        raise IndexError("The table has fewer rows than that.")
 
     def positions(self, names: Iterable[str]) -> list[int]:
         return list(self._headers[0].positions(names).values())
@@ -222,7 +238,8 @@ class Table:
     def learn_spellings(self, names: list[str]) -> None:
         if names:
             surveys = self._survey(self._pieces(names), names)
-            self._spellings |= {survey.column: survey.verdict() for survey in surveys}
+            self._spellings |= {survey.column: survey.verdict(self._lenient) for survey in surveys}
+            self._surveyed |= set(names)
             self._presumed_text -= set(names)
 
     def _pieces(
@@ -257,8 +274,9 @@ class Table:
                         failed,
                     )
                 before = {name: self._spellings[name] for name in failed}
-                self.learn_spellings(failed)
-                if not started:  # Begin again, since `floats` is out of date.
+                unsure = [n for n in failed if not (self._lenient and n in self._surveyed)]
+                self.learn_spellings(unsure)
+                if unsure and not started:  # Begin again, since `floats` is out of date.
                     yield from self._frames(names, whole)
                     return
                 for name, old in before.items():
@@ -268,7 +286,10 @@ class Table:
                             f"{piece.label} {piece.numbers[0]}. Write it one way throughout, or "
                             f"use C({name}) if it is a category."
                         )
-                    columns[name] = self._convert(piece.rows[name])
+                rows = piece.rows
+                if self._lenient:
+                    rows = cells.without_misspelt(rows, self._spellings)
+                columns = {column.name: self._convert(column) for column in rows}
             started = True
             yield pl.DataFrame(columns)
         if not started:
@@ -284,6 +305,8 @@ class Table:
         spelling = self._spellings.get(name, cells.TEXT)
         if spelling == cells.TEXT or column.dtype != spelling.dtype:
             column = column.cast(dtype)
+        if spelling == cells.TEXT and any(part.declares_types for part in self._parts):
+            column = tidy_levels(column)
         values = cells.convert(column, spelling)
         if values is not None and values.dtype.is_float() and values.is_nan().any():
             return values.fill_nan(None)
