@@ -82,7 +82,7 @@ def vowpal_wabbit(lines, bits):
 )
 def test_the_update_is_the_papers(kind, mean, normalize, largest, beta, l1, l2):
     rng = np.random.default_rng(0)
-    X = rng.uniform(-largest, largest, (400, 90)) * (rng.random((400, 90)) < rng.random((400, 1)))
+    X = rng.uniform(-largest, largest, (400, 70)) * (rng.random((400, 70)) < rng.random((400, 1)))
     target = (X[:, :3].sum(axis=1) + rng.logistic(size=400) > 0) * 1.0
     weights, offset = rng.integers(0, 4, 400) / 2, rng.normal(size=400)
     model = kind(learning_rate=0.05, beta=beta, l1=l1, l2=l2, normalize=normalize)
@@ -92,6 +92,23 @@ def test_the_update_is_the_papers(kind, mean, normalize, largest, beta, l1, l2):
     assert_array_equal(coefficients(model) == 0, coef == 0)
     assert_allclose(model.progressive_scores_, scores, atol=1e-4)
     assert_allclose(model.gradients_, slopes, atol=1e-4)
+
+
+@both
+def test_a_progressive_score_is_the_prediction_just_before(kind, target):
+    model = kind().fit(Z, target)
+    for row in Z[:4, None] * [[[1, 1000, 1]], [[1, 1, 1]], [[1e6, 1, -50]], [[1, 1e5, 1]]]:
+        expected = getattr(model, "decision_function", model.predict)(row)
+        assert_allclose(model.partial_fit(row, [1]).progressive_scores_, expected, rtol=1e-5)
+
+
+def test_the_default_rate_is_safe_for_long_rows():
+    rng = np.random.default_rng(0)
+    X = (rng.random((3000, 2000)) < 0.5).astype(np.float32)
+    labels = rng.logistic(size=3000) < X[:, :200].sum(axis=1) / 5 - 20
+    model = FTRLClassifier().fit(X, labels)
+    assert model.progressive_loss_ < 0.71  # A coin scores 0.693.
+    assert FTRLClassifier(normalize=False).fit(X, labels).progressive_loss_ > 1
 
 
 def test_repeated_indices_are_treated_as_by_vowpal_wabbit():

@@ -195,7 +195,7 @@ def test_whole_numbers_get_bins_so_that_a_count_need_not_act_linearly():
     count = np.random.default_rng(0).choice([0, 3, 130, 10**6], 2000)
     frame = pl.DataFrame({"click": count == 130, "count": count})
     model = gramian.stream(frame, "click ~ count")
-    assert model.top_weights(1)["feature"][0] == "count=128..159"
+    assert set(model.top_weights(2)["feature"]) == {"count=128..159", "count=130"}
     assert model.progressive_loss < gramian.stream(frame, "click ~ I(count)").progressive_loss / 2
 
 
@@ -403,3 +403,129 @@ def test_progress_shows_the_scores(log, small_pieces, monkeypatch):
     model = gramian.stream(log)
     assert sum(steps for steps, _ in seen) == log.stat().st_size
     assert seen[-1][1].startswith(f"3,000 rows, loss {model.progressive_loss:.4f}, AUC 0.")
+
+
+def counts(n, seed):
+    """Twelve heavy-tailed counts and twenty categories. One of each matters."""
+    rng = np.random.default_rng(seed)
+    columns = {f"n{k}": np.floor(rng.lognormal(k / 2, 2.5, n)) for k in range(12)}
+    columns |= {f"c{k}": rng.choice(list("abcdef"), n) for k in range(20)}
+    eta = -2.5 + 0.4 * np.log1p(columns["n3"]) + 1.5 * (columns["c0"] == "a")
+    return pl.DataFrame({"label": rng.logistic(size=n) < eta, **columns})
+
+
+def assert_holds_up(model, data, y, gap):
+    held_out = log_loss(y, model.predict(data))
+    assert held_out == pytest.approx(model.progressive_loss, abs=gap)
+    assert max(held_out, model.progressive_loss) < log_loss(y, np.full(len(y), y.mean()))
+
+
+@pytest.mark.parametrize("bits", [18, 22])
+@pytest.mark.parametrize("terms", [".^2", ". + n3:c1 + n7:c2 + n9:n11 + n8:n10:c3"])
+def test_crossed_counts_predict_as_well_as_the_progressive_loss_says(terms, bits):
+    model, new = gramian.stream(counts(20_000, 0), f"label ~ {terms}", bits), counts(10_000, 1)
+    assert_holds_up(model, new, new["label"].to_numpy(), 0.025)
+
+
+def test_crossed_counts_in_vowpal_wabbit_text_hold_up_too(tmp_path):
+    for seed in (0, 1):
+        frame = counts(6000, seed)
+        rows = frame["label", "n3", "n9", "c0", "c1"].iter_rows()
+        text = (f"{y:d} |n a:{a} b:{b} |c c={c} d={d}\n" for y, a, b, c, d in rows)
+        (tmp_path / f"{seed}.vw").write_text("".join(text))
+    model = gramian.stream(tmp_path / "0.vw", quadratic="::")
+    assert_holds_up(model, tmp_path / "1.vw", frame["label"].to_numpy(), 0.025)
+
+
+@pytest.mark.parametrize(
+    ("name", "formula"),
+    [
+        ("criteo", "label ~ .^2"),
+        ("criteo", "label ~ . + I2:C3 + I5:C3 + I5:C4 + I5:C12"),
+        ("avazu", "click ~ (. - id)^2"),
+    ],
+)
+def test_crosses_of_real_logs_hold_up(name, formula):
+    frame = pd.read_csv(shared(f"sparse/{name}.csv.gz"))
+    model, new = gramian.stream(frame[:6000], formula), frame[6000:]
+    assert_holds_up(model, new, new[formula.split()[0]].to_numpy(), 0.025)
+
+
+@pytest.mark.parametrize("family", ["binomial", "gaussian"])
+def test_a_rows_progressive_loss_is_that_of_predict_just_before(family):
+    frame = clicks(201)
+    frame[200, "x"] = 1000
+    before, after = (
+        gramian.stream(rows, "click ~ x * ad", family=family) for rows in (frame[:200], frame)
+    )
+    error = abs(frame["click"][200] - before.predict(frame[200])[0])
+    expected = -np.log1p(-error) if family == "binomial" else error**2
+    assert 201 * after.progressive_loss - 200 * before.progressive_loss == pytest.approx(
+        expected, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("before", [10, 30_000])
+@pytest.mark.parametrize("row", ["1,2,a,3", "1", "oops,1,a", "1,oops,a", '1,2,"a', '1,"2"x,a'])
+def test_any_malformed_line_of_a_csv_is_skipped_and_counted(tmp_path, monkeypatch, row, before):
+    monkeypatch.setattr("gramian.io.delimited.BLOCK_BYTES", 150_000)
+    head, tail = "y,x,g\n" + "1,2,a\n0,,b\n" * before, "0,1,c\n" * 5
+    (tmp_path / "bad.csv").write_text(f"{head}{row}\n{tail}{row}\n")
+    (tmp_path / "clean.csv").write_text(head + tail)
+    with pytest.raises(ValueError, match=f"line {2 * before + 2}"):
+        gramian.stream(tmp_path / "bad.csv", "y ~ .")
+    model = gramian.stream(tmp_path / "bad.csv", "y ~ .", skip_bad_lines=True)
+    assert (model.rows, model.skipped) == (2 * before + 5, 2)
+    assert_array_equal(model.weights, gramian.stream(tmp_path / "clean.csv", "y ~ .").weights)
+
+
+@pytest.mark.parametrize("learn", [gramian.stream, lambda *given: gramian.fit(*given[::-1])])
+def test_padding_around_a_level_does_not_count_in_any_storage(tmp_path, learn):
+    frame = pd.DataFrame({"y": [0, 1, 0, 1, 1, 0] * 50, "g": ["a ", " é", "a", "e\u0301"] * 75})
+    frame["y"] |= frame.index % 4 == 1
+    frame.to_csv(tmp_path / "a.csv", index=False)
+    pl.DataFrame(frame.to_dict("list")).write_parquet(tmp_path / "a.parquet")
+    model = learn(tmp_path / "a.csv", "y ~ g")
+    expected = np.asarray(model.predict(tmp_path / "a.csv"))
+    assert expected[0] == expected[2] < expected[1] == expected[3]
+    for data in (frame, frame.astype({"g": "category"}), tmp_path / "a.parquet"):
+        assert_array_equal(model.predict(data), expected)
+        assert_allclose(learn(data, "y ~ g").predict(tmp_path / "a.csv"), expected)
+
+
+def test_a_cross_of_a_namespace_that_never_comes_warns(log):
+    with pytest.warns(UserWarning, match="No namespace starts with 'z'"):
+        gramian.stream(log, quadratic=["ca", "cz"])
+    for _ in range(2):  # Resuming a finished pass does not warn.
+        gramian.stream(log, bits=10, quadratic="c:", checkpoint=log.with_name("c"), resume=True)
+
+
+def test_neighbouring_identifiers_are_told_apart():
+    model = gramian.stream({"y": [0, 1] * 2000, "ad": [1001, 1002] * 2000}, "y ~ ad")
+    assert set(model.top_weights(2)["feature"]) == {"ad=1001", "ad=1002"}
+    assert_allclose(model.predict({"ad": [1001.0, 1002.0]}), [0, 1], atol=0.1)
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Enum(["No", "yes"])])
+def test_yes_and_no_are_labels(dtype):
+    words = clicks().with_columns(pl.col("click").replace_strict({0: "No", 1: "yes"}).cast(dtype))
+    assert_same(gramian.stream(words, "click ~ ."), gramian.stream(clicks(), "click ~ ."))
+    with pytest.raises(ValueError, match="'y=won' is not 0, 1, -1, yes, no, true or false"):
+        gramian.stream({"y": ["won", "lost"], "x": [1, 2]}, "y ~ x")
+
+
+def test_a_formula_for_text_without_columns_is_refused(log):
+    with pytest.raises(ValueError, match="is vw text, but a formula needs"):
+        gramian.stream(log, "y ~ .")
+
+
+@pytest.mark.parametrize("like_vw", [False, True])
+def test_a_model_of_svmlight_text_scores_a_matrix(tmp_path, like_vw):
+    path = tmp_path / "log.svm"
+    path.write_text("1 0:1 300:50\n0 2:0.5\n0\n" * 20)
+    model, X = gramian.stream(path, bits=8, like_vw=like_vw), read_svmlight(path)[0]
+    for matrix in (X, X.tocsc(), X.toarray()):
+        assert_array_equal(model.predict(matrix), model.predict(path))
+    X[1, 2] = np.nan
+    with pytest.raises(ValueError, match="position 1: the value in 'column 2'"):
+        model.predict(X)

@@ -13,7 +13,8 @@ import numpy as np
     NO_BAR,
     HEADER,
     PAIR,
-) = range(10)
+    CLASS,
+) = range(11)
 
 #: Learners keep values in float32.
 LARGEST_VALUE = float(np.finfo(np.float32).max)
@@ -22,6 +23,7 @@ MESSAGES = {
     LABEL: "the label {!r} is not a finite number, or is too large",
     NO_LABEL: "the label is missing",
     NOT_BINARY: "the label {!r} is not 0, 1 or -1 (for amounts, use the family 'gaussian')",
+    CLASS: "the label {!r} is not 0, 1, -1, yes, no, true or false",
     WEIGHT: "the weight {!r} is not a finite number from 0 up",
     VALUE: "the value in {!r} is not a finite number, or is too large",
     NAME: "{!r} is not a name, name:number or name:text",

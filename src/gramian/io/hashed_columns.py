@@ -7,13 +7,16 @@ import numpy as np
 import polars as pl
 
 from gramian.arrays import Array, Floats, Indices
-from gramian.io.hashed_rows import LONGEST_NAME
+from gramian.io.hashed_rows import LONGEST_NAME, tamed
 from gramian.io.hashing import hash_name, hash_spans
 from gramian.io.scanning import padded
 from gramian.runtime.compiler import exact_kernel
 
 # A float32 without these bits keeps three significant ones: four bins to each doubling.
 _DROPPED_BITS = 21
+#: Smaller whole numbers are mostly counts, which predict worse with a weight for each value.
+_LEAST_CODE = 64
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # Times 2**-64. It mixes bits upwards.
 #: Numbers from here up are identifiers or timestamps, and would overflow the learner.
 _HUGE = 1e15
 
@@ -36,17 +39,22 @@ def text_field(name: str, group: int, levels: pl.Series) -> Field:
 
 
 def number_fields(name: str, group: int, x: Floats, bins: bool) -> list[Field]:
-    """The number itself and, with `bins`, the range in which a whole number lies.
+    """The number itself. With `bins` it is tamed, and a whole number also acts as a level.
 
-    Whole numbers are mostly counts or codes, whose effect is far from a straight line.
+    Whole numbers are mostly counts, which act by their range, or codes, which act by their value.
     """
     seed, huge = np.uint32(hash_name(name)), abs(x) >= _HUGE
     linear = np.where(np.isnan(x) | huge, 0, x)
+    linear = tamed(linear) if bins else linear
     fields = [Field(group, np.broadcast_to(seed, len(x)), linear, lambda _: name)]
     binned = x == np.floor(x) if bins else huge
     if binned.any():
         codes = (x + 0.0).astype(np.float32).view(np.uint32) >> _DROPPED_BITS
         fields.append(Field(group, codes + 1 + seed, binned, lambda row: _bin(name, codes[row])))
+    if bins and (coded := binned & (abs(x) >= _LEAST_CODE)).any():
+        raw = np.asarray(x, np.float64).view(np.uint64)
+        mixed = ((raw ^ raw >> 32) * _GOLDEN_RATIO >> 32).astype(np.uint32)
+        fields.append(Field(group, mixed + seed, coded, lambda row: f"{name}={x[row]:.0f}"))
     return fields
 
 

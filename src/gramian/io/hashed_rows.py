@@ -11,6 +11,16 @@ from gramian.io.faults import LARGEST_VALUE
 
 #: Names are cut to this length, so that keeping some takes bounded memory.
 LONGEST_NAME = 200
+_LARGEST_PLAIN = 4
+
+
+def tamed(values: Array) -> Array:
+    """Values beyond ±4 grow only as their logarithm, so that no count can swamp a logit."""
+    sizes = abs(values)
+    if not sizes.max(initial=0) > _LARGEST_PLAIN:
+        return values
+    plain = np.minimum(sizes, _LARGEST_PLAIN)
+    return np.copysign(plain + np.log1p(sizes - plain), values)
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,33 @@ def _matrix(rows: HashedRows, width: int) -> Any:
     return X
 
 
+def matrix_rows(matrix: Any) -> HashedRows:
+    """A sparse matrix or 2-D array as the unlabelled rows of its svmlight file."""
+    from scipy import sparse
+
+    X = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    X.check_format()
+    X.sum_duplicates()
+    count, indices = X.shape[0], X.indices.astype(np.uint32)
+    bad, found = ~(abs(X.data) <= faults.LARGEST_VALUE), np.full(count, faults.NONE)
+    found[np.searchsorted(X.indptr, np.flatnonzero(bad), "right") - 1] = faults.VALUE
+    return HashedRows(
+        X.indptr.astype(np.int64),
+        indices,
+        np.where(bad, 0, X.data).astype(np.float32),
+        np.zeros_like(indices),
+        indices,
+        np.full(count, np.nan),
+        np.ones(count),
+        np.zeros(count),
+        np.arange(count),
+        found,
+        "the row at position {}".format,
+        lambda row, _: f"column {indices[bad][0]}",
+        lambda _, index: str(index),
+    )
+
+
 def parse_svmlight(chunk: Chunk, dtype: Any = np.float32) -> HashedRows:
     """A row for each line with more than a comment. An index is its own hash."""
     room = chunk.size // 4

@@ -13,9 +13,12 @@ import polars as pl
 from gramian import parameters
 from gramian.arrays import Array, Floats, Indices
 from gramian.io.atomic import atomic_write
-from gramian.io.hashed_crosses import batches
+from gramian.io.hashed_crosses import Crosses, batches
+from gramian.io.hashed_rows import HashedRows
+from gramian.io.svmlight import matrix_rows
 from gramian.model.stream_settings import StreamSettings
 from gramian.model.stream_sources import in_order, open_source
+from gramian.model.stream_text import as_features
 from gramian.runtime.compiler import exact_kernel
 
 FORMAT, VERSION = "gramian-stream", 1
@@ -47,24 +50,27 @@ class StreamModel:
         return {name: getattr(self, name) for name in _RESULTS}
 
     def predict(self, data: Any, *, encoding: str = "utf-8", n_jobs: int | None = None) -> Floats:
-        """A probability or a mean for each row of data like the training data, less its labels."""
+        """A probability or a mean for each row of data like the training data, less its labels.
+
+        A model of svmlight text also takes a sparse matrix or an array: column k is index k.
+        """
         parameters.check("n_jobs", n_jobs)
-        source, table = open_source(data, self.settings, self.layout, encoding), self._table
-
-        def score(piece: Any) -> Floats:
-            rows, crosses = source.hash(piece)
-            rows.require_sound("Correct or remove it.")
-            eta = rows.offset + self.intercept
-            for batch in batches(rows, crosses, self.settings.bits):
-                _add_products(batch.indptr, batch.slots, batch.values, table, eta[batch.span])
-            if (overflowed := rows.numbers[~np.isfinite(eta)]).size:
-                raise ValueError(f"{rows.locate(overflowed[0])}: a cross overflows. Scale it down.")
-            return self.settings.loss.mean(eta)
-
-        parts = [np.empty(0)]
+        is_matrix = isinstance(data, np.ndarray) or hasattr(data, "tocsr")
+        if is_matrix and data.ndim == 2 and self.layout.get("format") == "svmlight":
+            return self._score(*as_features(matrix_rows(data), self.settings))
+        source, parts = open_source(data, self.settings, self.layout, encoding), [np.empty(0)]
         with closing(source.pieces()) as pieces:
-            in_order(pieces, score, parts.append, n_jobs)
+            in_order(pieces, lambda piece: self._score(*source.hash(piece)), parts.append, n_jobs)
         return np.concatenate(parts)
+
+    def _score(self, rows: HashedRows, crosses: Crosses) -> Floats:
+        rows.require_sound("Correct or remove it.")
+        eta = rows.offset + self.intercept
+        for batch in batches(rows, crosses, self.settings.bits):
+            _add_products(batch.indptr, batch.slots, batch.values, self._table, eta[batch.span])
+        if (overflowed := rows.numbers[~np.isfinite(eta)]).size:
+            raise ValueError(f"{rows.locate(overflowed[0])}: a cross overflows. Scale it down.")
+        return self.settings.loss.mean(eta)
 
     def top_weights(self, n: int = 20) -> pl.DataFrame:
         """The `n` largest weights by size: feature, weight and slot.

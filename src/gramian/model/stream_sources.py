@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from gramian.io.hashed_crosses import Crosses
 from gramian.io.hashed_rows import HashedRows
 from gramian.model.stream_settings import StreamSettings
-from gramian.model.stream_text import TextSource
+from gramian.model.stream_text import TextSource, refuse_formula
 from gramian.runtime.threads import SMALL, each, use_threads
 
 Piece = TypeVar("Piece")
@@ -23,6 +23,8 @@ class Source(Protocol):
     intercept: bool
     #: What a model must remember to read new data alike. Complete once a piece has been read.
     layout: dict[str, Any]
+    #: The namespaces to cross that no piece hashed so far has had.
+    absent: set[str]
 
     def pieces(self) -> Generator[Any, None, None]:
         """The input in order, cut in the same places every time."""
@@ -38,15 +40,20 @@ class Source(Protocol):
 
 
 def open_source(
-    data: Any, settings: StreamSettings, layout: dict[str, Any] | None, encoding: str
+    data: Any,
+    settings: StreamSettings,
+    layout: dict[str, Any] | None,
+    encoding: str,
+    lenient: bool = False,
 ) -> Source:
     if settings.formula is None:
         if encoding.lower() not in ("utf-8", "utf8"):
             raise ValueError("encoding is for tables. Other text is hashed as the bytes it holds.")
         return TextSource(data, settings, layout)
+    refuse_formula(data)
     from gramian.model.stream_tables import TableSource
 
-    return TableSource(data, settings, layout, encoding)
+    return TableSource(data, settings, layout, encoding, lenient)
 
 
 def in_order(

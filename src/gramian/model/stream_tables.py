@@ -20,6 +20,7 @@ from gramian.io.tables import open_table
 from gramian.model.stream_settings import StreamSettings
 
 PIECE_CELLS = 2**19
+_CLASSES = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
@@ -32,14 +33,21 @@ class TableSource:
     """Pieces are frames. `layout` is that of a model's training data, if there is one."""
 
     def __init__(
-        self, data: Any, settings: StreamSettings, layout: dict[str, Any] | None, encoding: str
+        self,
+        data: Any,
+        settings: StreamSettings,
+        layout: dict[str, Any] | None,
+        encoding: str,
+        lenient: bool,
     ) -> None:
         formula = parse(settings.formula or "")
         self._settings, self._response = settings, formula.response
         self._training = layout is None
         weights = [settings.weights] if settings.weights is not None and self._training else []
         if layout is None:
-            data = open_table(data, [*formula.columns, *weights], encoding=encoding)
+            data = open_table(
+                data, [*formula.columns, *weights], encoding=encoding, lenient=lenient
+            )
             layout = {"format": "table", "columns": [c for c in data.columns if c not in weights]}
         self.layout = dict(layout)
         self._terms = terms = formula.expand(layout["columns"])
@@ -50,9 +58,15 @@ class TableSource:
         declared = [argument(v) for v in terms.variables if declares_category(v)]
         text = [*layout.get("text", ()), *(c.name for c in declared if isinstance(c, Column))]
         self._table = open_table(
-            data, self._names, encoding=encoding, text=text, keep_empty=not self._training
+            data,
+            self._names,
+            encoding=encoding,
+            text=text,
+            keep_empty=not self._training,
+            lenient=lenient,
         )
         self.paths = self._table.paths
+        self.absent: set[str] = set()
 
     def _plan_crosses(self) -> Crosses:
         groups = {variable: k for k, variable in enumerate(self._terms.variables)}
@@ -95,7 +109,10 @@ class TableSource:
         def numbers(expression: Expression, fault: int, least: float, needed: bool) -> Floats:
             names = columns_of(expression)
             # Text where a label or weight should be spoils its row, not the whole column.
-            lenient = pl.col(pl.String).cast(pl.Float64, strict=False)
+            text = pl.col(pl.String, pl.Enum).cast(pl.String)
+            if fault == faults.CLASS:
+                text = text.str.to_lowercase().replace(_CLASSES)
+            lenient = text.cast(pl.Float64, strict=False)
             x = compute(expression, frame[names].with_columns(lenient) if needed else frame)
             bad = ~((least <= x) & (x <= faults.LARGEST_VALUE))
             if bad.any() and not needed:
@@ -110,7 +127,8 @@ class TableSource:
         lowest = -faults.LARGEST_VALUE
         y, weights = np.full(count, np.nan), np.ones(count)
         if self._training:
-            y = numbers(self._response, faults.LABEL, lowest, needed=True)
+            fault = faults.CLASS if self._settings.binary else faults.LABEL
+            y = numbers(self._response, fault, lowest, needed=True)
             if self._settings.weights is not None:
                 weights = numbers(Column(self._settings.weights), faults.WEIGHT, 0, needed=True)
         offset = np.zeros(count)
@@ -138,7 +156,7 @@ class TableSource:
             offset,
             np.arange(start, start + count),
             found,
-            self._locate,
+            self._table.locate,
             culprit,
             lambda row, field: fields[field].name(row - start),
         )
@@ -146,13 +164,6 @@ class TableSource:
 
     def _is_text(self, variable: Expression) -> bool:
         return isinstance(variable, Column) and variable.name in self.layout["text"]
-
-    def _locate(self, row: int) -> str:
-        """Only an error needs this, so it may read the table again."""
-        pieces = self._table._pieces(self._names[:1])
-        while row >= len((piece := next(pieces)).rows):
-            row -= len(piece.rows)
-        return f"{piece.label} {piece.numbers[row]}"
 
     def checksum(self, piece: _Piece) -> int:
         # Not Polars' own row hashes, which may change from one release to the next.

@@ -4,13 +4,14 @@ import os
 import re
 import zlib
 from collections.abc import Generator
+from dataclasses import replace
 from itertools import chain, combinations_with_replacement, product
 from typing import Any
 
 import numpy as np
 
 from gramian.io.hashed_crosses import Crosses
-from gramian.io.hashed_rows import HashedRows
+from gramian.io.hashed_rows import HashedRows, tamed
 from gramian.io.lines import Chunk, read_chunks
 from gramian.io.locate import expand, is_paths
 from gramian.io.svmlight import parse_svmlight
@@ -38,6 +39,7 @@ class TextSource:
             )
         self._settings, self._sized = settings, all(map(os.path.isfile, self.paths))
         self.layout = dict(layout or {})
+        self.absent = set("".join(settings.namespace_crosses)) - {ANY_NAMESPACE}
 
     def pieces(self) -> Generator[Chunk, None, None]:
         for path in self.paths:
@@ -60,14 +62,37 @@ class TextSource:
 
     def hash(self, chunk: Chunk) -> tuple[HashedRows, Crosses]:
         rows = parse_vw(chunk) if self.layout["format"] == "vw" else parse_svmlight(chunk)
-        terms = _terms(self._settings.namespace_crosses, rows)
-        return rows, Crosses.of(np.ones(_NAMESPACES, bool), terms, self._settings.like_vw)
+        if self.absent:
+            self.absent.difference_update(map(chr, _groups(rows)))
+        return as_features(rows, self._settings)
 
     def checksum(self, chunk: Chunk) -> int:
         return zlib.crc32(chunk.text.data)
 
     def bytes_read(self, chunk: Chunk) -> int | None:
         return chunk.progress if self._sized else None
+
+
+def as_features(rows: HashedRows, settings: StreamSettings) -> tuple[HashedRows, Crosses]:
+    """Parsed rows as the learner takes them, and their crosses."""
+    if settings.binary and not settings.like_vw:
+        rows = replace(rows, values=tamed(rows.values))
+    terms = _terms(settings.namespace_crosses, rows)
+    return rows, Crosses.of(np.ones(_NAMESPACES, bool), terms, settings.like_vw)
+
+
+def refuse_formula(data: Any) -> None:
+    """Raise ValueError if the data is text that has no columns for a formula to name."""
+    for path in expand(data) if is_paths(data) else []:
+        if found := _SUFFIXES.get(_suffix(path)):
+            raise ValueError(
+                f"{path} is {found} text, but a formula needs a table's columns. "
+                "Stream it without a formula."
+            )
+
+
+def _groups(rows: HashedRows) -> list[int]:
+    return np.flatnonzero(np.bincount(rows.groups)).tolist()
 
 
 def _suffix(path: str) -> str:
@@ -83,7 +108,7 @@ def _sniff(chunk: Chunk) -> str | None:
 def _terms(crosses: tuple[str, ...], rows: HashedRows) -> list[tuple[int, ...]]:
     """The groups to cross, each set of them once, in the order that Vowpal Wabbit hashes them."""
     wild = any(ANY_NAMESPACE in cross for cross in crosses)
-    present = np.flatnonzero(np.bincount(rows.groups)).tolist() if wild else []
+    present = _groups(rows) if wild else []
 
     def spell_out(cross: str) -> Any:
         if not cross.strip(ANY_NAMESPACE):

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -10,7 +11,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from gramian import parameters
-from gramian.errors import NonFiniteError
+from gramian.errors import NonFiniteError, caller_depth
 from gramian.io.hashed_crosses import Batch, batches
 from gramian.model.checkpoints import StreamState, cannot_resume
 from gramian.model.stream_model import StreamModel
@@ -77,7 +78,7 @@ def stream(
     parameters.check("checkpoint_seconds", checkpoint_seconds, parameters.number(ends="[]"))
     _check_checkpoint(checkpoint, resume)
 
-    source = open_source(data, settings, None, encoding)
+    source = open_source(data, settings, None, encoding, skip_bad_lines)
     learner = FTRL.start(settings.loss, settings.for_learner(source.intercept), 2**settings.bits)
     sizes = [os.path.getsize(path) if os.path.isfile(path) else None for path in source.paths]
     state = StreamState(settings, learner, sizes)
@@ -98,6 +99,12 @@ def stream(
         )
     if None not in sizes:  # A pipe also ends when its writer dies, perhaps in mid-line.
         run.save()
+    for first in sorted(source.absent):
+        warnings.warn(
+            f"No namespace starts with {first!r}, so its crosses are empty. Check quadratic and "
+            "cubic: they take each namespace's first letter.",
+            stacklevel=caller_depth(),
+        )
     return _model(state, source)
 
 
@@ -162,6 +169,8 @@ class _Pass:
         checksum = 0
         for piece in islice(pieces, self.state.pieces):
             checksum = _extend(checksum, self.source.checksum(piece))
+            if self.source.absent:
+                self.source.hash(piece)
             self._advance(self.source.bytes_read(piece))
         self.saved_at, self.saved_pieces = time.monotonic(), self.state.pieces
         return checksum == self.state.checksum

@@ -18,6 +18,8 @@ from gramian.runtime.compiler import inlined, kernel
 from gramian.runtime.instructions import prefetch
 
 _ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-30)
+#: Beyond this many entries of size one, a row's steps shrink in proportion.
+_LONG_ROW = 32
 _LANES = 8
 _COUNTERS = 64
 _SLOT_BYTES = 8
@@ -28,7 +30,8 @@ class FTRLSettings(NamedTuple):
     """`l1` and `l2` stand beside the summed loss; `cross_penalty` multiplies both for crosses.
 
     `normalize` makes steps independent of the units of values beyond ±1 and, for squared loss, of
-    the target. Without it, and with the constant as an entry, this is Vowpal Wabbit's `--ftrl`.
+    the target, and shortens them in long rows. Without it, and with the constant as an entry, this
+    is Vowpal Wabbit's `--ftrl`.
     """
 
     learning_rate: float = 0.1
@@ -183,7 +186,7 @@ def _advance(
 
 @inlined
 def _begin_step(
-    rule: _FTRLRule, constant: Floats, row: int, count: int, weight: float, slope: float
+    rule: _FTRLRule, constant: Floats, row: int, count: int, mass: Any, weight: float, slope: float
 ) -> _FTRLStep:
     """Move the intercept, and work out what the row's entries need."""
     size = weight if rule.by_count else abs(slope)
@@ -195,6 +198,8 @@ def _begin_step(
             constant[0] -= slope / weight
             slope = 0.0
         constant[0] -= rule.rate * slope / (rule.beta + constant[1])
+    if rule.normalize and not rule.by_count:  # A long row's steps would overshoot together.
+        size *= max(float(mass) / _LONG_ROW, 1.0)
     dither = np.float32((((row * _GOLDEN_RATIO) & 0xFFFFFFFF) - 2**31) * 2.0**-55)
     return _FTRLStep(np.float32(slope), np.float32(size), np.float32(least_root), dither)
 
@@ -235,18 +240,29 @@ def _learn(
             slot = indices[start + j]
             x[j], z[j], root[j] = values[start + j], slots[slot, 0], slots[slot, 1]
 
-        total, count = _ZERO, _ZERO
+        total, count, mass, cramped = _ZERO, _ZERO, _ZERO, False
         for k in range(padded):
-            w[k] = _weight(rule, z[k], _make_room(rule, root[k], x[k]))
+            w[k] = _weight(rule, z[k], root[k])
             total += w[k] * x[k]
             count += _ONE if x[k] != 0 else _ZERO
-        eta[i] += constant[0] + total
-        slopes[i] = weights[i] * loss.pointwise(y[i], eta[i])[1]
+            mass += min(x[k] * x[k], _ONE)
+            cramped |= x[k] * x[k] - _ONE > abs(root[k])
+        base = eta[i] + constant[0]
+        eta[i] = base + total
+        slope = slopes[i] = weights[i] * loss.pointwise(y[i], eta[i])[1]
         finite &= math.isfinite(eta[i])
         if weights[i] == 0:
             continue
 
-        step = _begin_step(rule, constant, rows_before + i, int(count), weights[i], slopes[i])
+        # Making room needs no label, but `predict` would not do it: so it follows the score.
+        if cramped and rule.normalize:
+            total = _ZERO
+            for k in range(padded):
+                w[k] = _weight(rule, z[k], _make_room(rule, root[k], x[k]))
+                total += w[k] * x[k]
+            slope = weights[i] * loss.pointwise(y[i], base + total)[1]
+
+        step = _begin_step(rule, constant, rows_before + i, int(count), mass, weights[i], slope)
         plain = n_plain[i]
         for k in range(padded):
             roomy = _make_room(rule, root[k], x[k])
