@@ -71,6 +71,10 @@ def fit(
         list[str] | None, Option(metavar="COLUMN", help="Cluster the errors. May be repeated.")
     ] = None,
     lags: Annotated[int | None, Option(metavar="N", help="Newey-West errors with N lags.")] = None,
+    level: Annotated[float, Option(metavar="X", help="The intervals' coverage.")] = 0.95,
+    exponentiate: Annotated[
+        bool, Option("--exponentiate", help="Print odds or rate ratios.")
+    ] = False,
     save: Annotated[Path | None, Option(metavar="FILE", help="Save the model as JSON.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
     json: Annotated[bool, Option("--json", help="Print JSON in place of the summary.")] = False,
@@ -85,6 +89,8 @@ def fit(
     from gramian.io.locate import expand
     from gramian.runtime.progress import progress
 
+    if "~" not in formula[1:] and any("~" in name[1:] and not Path(name).exists() for name in data):
+        raise ValueError("The formula comes last. Swap the arguments: gramian fit DATA FORMULA.")
     paths = expand(data)
     check_outputs({"--save": save, "--report": report}, paths)
     clusters = cluster[0] if cluster and len(cluster) == 1 else cluster or None
@@ -111,12 +117,12 @@ def fit(
             streaming=streaming,
             client=client,
         )
-        summary = model.summary(se, clusters, lags)
+        summary = model.summary(se, clusters, lags, level=level, exponentiate=exponentiate)
         # Files come first, so that a reader who closes the pipe early does not lose them.
         if save:
             model.save(save)
         if report:
-            model.report(report, se, clusters, lags)
+            model.report(report, se, clusters, lags, level=level)
     if json:
         facts = {name: value for name, value in vars(summary).items() if name != "table"}
         rows = summary.table.to_dicts()

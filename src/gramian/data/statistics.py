@@ -89,6 +89,18 @@ def column_sums(rows: Rows) -> tuple[Floats, Floats]:
     return rows.X.rmatvec(rows.weights), rows.X.squares(rows.weights)
 
 
+def means(data: Source) -> Floats:
+    """The weighted mean of each shifted column. Streamed rows are not read again for it."""
+    if "gram" in data.known:
+        return data.known["gram"][0, : data.width] / data.total_weight
+    rows = data.sample(data.n_rows) if data.streams else data
+    return rows.sum(_weighted_sums) / rows.total_weight
+
+
+def _weighted_sums(rows: Rows) -> Floats:
+    return rows.X.rmatvec(rows.weights)
+
+
 def spread(data: Source) -> Floats:
     """Each column's weighted standard deviation (divisor n), or 1 where it is constant."""
     if not data.X.constant:

@@ -68,6 +68,15 @@ def distinct(column: pl.Series) -> tuple[pl.Series, list[str]]:
     return values, [label(value) for value in shown.to_list()]
 
 
+def keeps_levels(text: pl.Series, values: pl.Series) -> bool:
+    """Whether reading text as values loses no level, as it would with "1.1" and "1.10"."""
+    if text.dtype == values.dtype:
+        return True
+    written, found = text.unique().drop_nulls().cast(pl.String), values.unique().drop_nulls()
+    count = (written.str.to_lowercase() != "nan").sum()
+    return len(found) == count and (not found.dtype.is_float() or found.is_finite().all())
+
+
 def restore_numbers(column: pl.Series) -> pl.Series:
     """Text that is all numbers, as those numbers, so that level 2 comes before level 10."""
     if column.dtype == pl.String:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gramian.arrays import Floats, Indices
-from gramian.inference.information import information_root, without_aliases
+from gramian.inference.information import information_root, null_space, without_aliases
 from gramian.inference.likelihood import anticipate, measure
 from gramian.inference.result import INTERCEPT, Inference, Kind, Term, is_robust
 from gramian.inference.sandwich import default_sandwich
@@ -18,6 +18,8 @@ from gramian.solvers.problem import LARGEST_MATRIX
 
 # Separation leaves a coefficient this many times the variance that least squares would give it.
 _UNDETERMINED = 1e6
+# A row keeps to a relation if it misses by less than this share of its columns' typical size.
+_SLACK = 1e-5
 
 
 def analyse(
@@ -39,8 +41,9 @@ def analyse(
     bound = (penalty.lower >= solution.coef.T) | (penalty.upper <= solution.coef.T)
     at_bound = np.flatnonzero(np.atleast_2d(bound).any(axis=0))
     basis = aliased = at_bound[:0]
+    relations = None
     if not (penalty.l1.any() or wide):
-        aliased, centred = _aliases(problem, solution, at_bound, centred)
+        aliased, centred, relations = _aliases(problem, solution, at_bound, centred)
         coef = data.uncentre(centred) if len(aliased) else coef
         columns = np.arange(int(not data.X.constant), data.width)
         basis = np.setdiff1d(columns, np.append(aliased, at_bound))
@@ -66,6 +69,7 @@ def analyse(
         tuple(aliased.tolist()),
         tuple(at_bound.tolist()),
         firth=firth,
+        relations=relations,
     )
     if solution.status is Status.SEPARATED:
         return replace(fit, separated=_separated(problem, solution, fit))
@@ -94,19 +98,24 @@ def _terms(
 
 def _aliases(
     problem: Problem, solution: Solution, at_bound: Indices, centred: Floats
-) -> tuple[Indices, Floats]:
+) -> tuple[Indices, Floats, Floats | None]:
     data, _, penalty = problem
     free = np.setdiff1d(np.flatnonzero(penalty.l2 == 0), at_bound)
     if len(free) == 1 or (solution.rank == len(free) - 1 and not penalty.bounded):
-        return free[:0], centred
+        return free[:0], centred, None
     factor = solution.factor
     if factor is None or len(factor.basis) + len(factor.dependent) != len(free):
         factor = factorise(data.take(free))
     if not len(factor.involved()):
-        return free[:0], centred
+        return free[:0], centred, None
     centred = centred.copy()
     aliased, centred[free] = without_aliases(factor, centred[free])
-    return free[aliased[aliased > 0]], centred
+    null, lengths = null_space(factor)
+    rounding = 1e-13 * np.abs(np.append(0, data.X.shift))[free]
+    room = np.abs(null) @ (_SLACK * lengths / np.sqrt(data.total_weight) + rounding)
+    relations = np.zeros((data.width, len(null)))
+    relations[free] = null.T / np.maximum(room, 1e-100)
+    return free[aliased[aliased > 0]], centred, relations
 
 
 def _shrinkage(upper: Floats, ridge: Floats, contrasts: int) -> float:

@@ -9,7 +9,8 @@ from scipy import special
 from gramian.arrays import Floats, Indices
 from gramian.data import statistics
 from gramian.data.source import Rows, Source
-from gramian.losses import Huber, Loss, Pinball, Squared
+from gramian.inference.result import is_robust
+from gramian.losses import Loss, Pinball, Squared
 from gramian.solvers import Problem
 from gramian.solvers.factor import Factor, cholesky, stable_root, upper_root
 from gramian.solvers.hessian import mean_hessian
@@ -21,15 +22,21 @@ SMALL = 20_000
 _TRACE = 1e-14
 
 
-def without_aliases(factor: Factor, centred: Floats) -> tuple[Indices, Floats]:
-    """The columns that depend on earlier ones, and equivalent coefficients that are zero there."""
-    lengths = np.zeros(len(centred))
+def null_space(factor: Factor) -> tuple[Floats, Floats]:
+    """A row for each combination of the columns that vanishes, and the columns' lengths."""
+    lengths = np.zeros(len(factor.basis) + len(factor.dependent))
     lengths[factor.basis] = np.linalg.norm(factor.upper, axis=0)
     lengths[factor.dependent] = np.linalg.norm(factor.upper @ factor.combination, axis=0)
-    lengths[lengths == 0] = 1
-    null = np.zeros((len(factor.dependent), len(centred)))
+    null = np.zeros((len(factor.dependent), len(lengths)))
     null[np.arange(len(null)), factor.dependent] = 1
     null[:, factor.basis] = -factor.combination.T
+    return null, lengths
+
+
+def without_aliases(factor: Factor, centred: Floats) -> tuple[Indices, Floats]:
+    """The columns that depend on earlier ones, and equivalent coefficients that are zero there."""
+    null, lengths = null_space(factor)
+    lengths[lengths == 0] = 1
     aliased, centred = [], centred.copy()
     # The factor may have pivoted. Eliminate from the right, so that the last column goes, as in R.
     for k, vector in enumerate(null):
@@ -73,14 +80,12 @@ def information_root(problem: Problem, centred: Floats, basis: Indices) -> Float
 
 
 def expected_curvatures(loss: Loss, centred: Floats, rows: Rows) -> Floats:
-    """Each row's weight in the information. Huber's loss has only an observed curvature."""
+    """Each row's weight in the information. Only a likelihood has an expected curvature."""
     if type(loss) is Squared:
         return rows.weights
     eta = rows.eta(centred)
     curvatures = (
-        loss.evaluate(rows.y, eta, np.ones(len(eta)))[2]
-        if isinstance(loss, Huber)
-        else loss.fisher(eta)
+        loss.evaluate(rows.y, eta, np.ones(len(eta)))[2] if is_robust(loss) else loss.fisher(eta)
     )
     return rows.weights * np.maximum(curvatures, _TRACE if loss.safe_move else 1e-100)
 

@@ -1,6 +1,6 @@
 """What is known about a fit once its rows are gone."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -98,6 +98,9 @@ class Inference:
     firth: bool = False
     #: The default covariance of a Huber or quantile fit.
     sandwich: Floats | None = None
+    #: A column for each linear relation among the shifted columns. Its product with a row that
+    #: the fit can estimate is under 1 in size.
+    relations: Floats | None = None
 
     @property
     def is_least_squares(self) -> bool:
@@ -134,6 +137,34 @@ class Inference:
         matrix = np.eye(len(self.upper)) * (np.nan if dispersion is None else dispersion)
         return Covariance("posterior" if self.kind == "posterior" else "classical", matrix, self.df)
 
+    def about(self, shift: Floats) -> Self:
+        """The same fit, in the same coordinates, for columns less another shift."""
+        if not self.intercept:
+            return self
+        move, upper = np.append(0, shift - self.shift), self.upper.copy()
+        if len(upper):
+            size = self.coef[0].size
+            upper[:size] -= np.kron(move[self.basis], upper[:size, :size])
+        relations = None if self.relations is None else self.restate(self.relations, shift)
+        centred = self.restate(self.centred, shift)
+        moved = replace(self, centred=centred, shift=shift, upper=upper, relations=relations)
+        if not moved.agrees(1e-12):  # Rounding at the old shift shows when all else is near zero.
+            centred[0] = self.coef[0] + shift @ self.coef[1:]
+        return moved
+
+    def restate(self, centred: Floats, shift: Floats) -> Floats:
+        """Coefficients like `centred`, for columns less another shift."""
+        moved = centred.copy()
+        moved[0] = self.intercept * centred[0] + (shift - self.shift) @ centred[1:]
+        return moved
+
+    def agrees(self, tolerance: float) -> bool:
+        """Whether `coef` and `centred` are one fit."""
+        slopes, ours, theirs = self.coef[1:], self.coef[0], self.centred[0]
+        size = np.abs(ours) + np.abs(theirs) + np.abs(self.shift) @ np.abs(slopes)
+        gap = np.abs(ours + self.shift @ slopes - theirs) if self.intercept else 0.0
+        return np.array_equal(slopes, self.centred[1:]) and bool(np.all(gap <= tolerance * size))
+
     def require(self, what: str, *kinds: Kind) -> None:
         """Raise ValueError unless the fit is of one of the kinds that offer this."""
         if self.kind == "too wide":
@@ -167,6 +198,7 @@ class Inference:
             shapes = {"coef": (width, *coef.shape[1:]), "centred": coef.shape, "upper": square}
             shapes |= {"shift": (width - 1,)}
             shapes |= {} if state["sandwich"] is None else {"sandwich": square}
+            shapes |= {} if state["relations"] is None else {"relations": (width, -1)}
             read: dict[str, Any] = {name: tuple(state[name]) for name in _TUPLES}
             read |= {k: np.array(state[k], float).reshape(shape) for k, shape in shapes.items()}
             read |= {
@@ -190,4 +222,5 @@ def has_unit_dispersion(loss: losses.Loss) -> bool:
 
 def is_robust(loss: losses.Loss) -> bool:
     """Whether the loss is no likelihood, so that only a sandwich gives its errors."""
-    return isinstance(loss, losses.Huber | losses.Pinball)
+    is_users = not type(loss).__module__.startswith("gramian.")
+    return is_users or isinstance(loss, losses.Huber | losses.Pinball)

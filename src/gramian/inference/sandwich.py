@@ -37,7 +37,7 @@ def choose(se: str | None = None, cluster: Any = None, lags: int | None = None) 
     if cluster is None and lags is None:
         return name
     argument, implied = ("cluster", "cluster") if lags is None else ("lags", "newey-west")
-    if name not in ("classical", "HC0", "HC1", implied):
+    if se is not None and name not in ("HC0", "HC1", implied):
         raise ValueError(f"se={se!r} is not offered with {argument}. Use 'HC0', 'HC1' or none.")
     return implied if name == "classical" else name
 

@@ -6,13 +6,16 @@ import numpy as np
 import polars as pl
 from scipy import special
 
-from gramian.arrays import Floats
+from gramian.arrays import Array, Floats
 from gramian.data import inputs
+from gramian.data.block import Block
 from gramian.inference.result import Covariance, Inference
 from gramian.losses import Logistic, Softmax
 from gramian.losses.tweedie import LogLink
 
 _CHUNK = 1_000_000
+# In a separated fit, a log or logit with this variance rests on a diverging coefficient.
+_DIVERGING = 100.0
 
 
 class Intervals(NamedTuple):
@@ -80,8 +83,8 @@ def intervals(
     if kind not in ("confidence", "prediction"):
         raise ValueError(f"The interval must be 'confidence' or 'prediction', not {kind!r}.")
     fit.require("Intervals", "sampling", "posterior")
-    if fit.loss.shape or fit.separated:
-        raise ValueError("Multinomial and separated fits have no intervals for new rows.")
+    if fit.loss.shape:
+        raise ValueError("Multinomial fits have no intervals for new rows.")
     if kind == "prediction" and not fit.is_least_squares:
         raise ValueError("Prediction intervals need least squares. Ask for 'confidence'.")
     covariance, block = covariance or fit.covariance, inputs.as_block(X)
@@ -94,6 +97,9 @@ def intervals(
         design[:, 1:] -= fit.shift - block.shift
         eta[span], variance[span] = design @ fit.centred, covariance.variances(design @ fit.root)
     eta += 0.0 if offset is None else offset
+    variance[inestimable(fit, block)] = np.nan
+    if fit.separated:
+        variance[variance > _DIVERGING] = np.nan
     error = np.sqrt(variance)
     if kind == "prediction":
         with np.errstate(divide="ignore"):
@@ -101,6 +107,18 @@ def intervals(
     margin, mean = _critical_value(fit, covariance, level) * np.sqrt(variance), fit.loss.mean
     with np.errstate(over="ignore"):
         return Intervals(mean(eta), error, mean(eta - margin), mean(eta + margin))
+
+
+def inestimable(fit: Inference, block: Block) -> Array:
+    """The rows that break a relation among aliased columns, so that no data decides their mean."""
+    found = np.zeros(block.n_rows, bool)
+    if fit.relations is not None:
+        relations = fit.restate(fit.relations, block.shift)
+        step = max(_CHUNK // relations.shape[1], 1)
+        for start in range(0, block.n_rows, step):
+            span = slice(start, start + step)
+            found[span] = (np.abs(block.rows(span).matvec(relations)) > 1).any(axis=1)
+    return found
 
 
 def _critical_value(fit: Inference, covariance: Covariance, level: float) -> float:

@@ -1,12 +1,14 @@
 """Parts whose columns have types already: frames, dicts of columns and Parquet files."""
 
 import copy
+import re
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from gramian.data.batches import is_dask
 from gramian.io.parts import SAMPLE_ROWS, Piece
 
 
@@ -21,7 +23,7 @@ class ParquetFile:
         self.start = 0
         self._length: int | None = None
         schema = self._scan.collect_schema()
-        self.header, self._dtypes = schema.names(), schema.dtypes()
+        self.header, self._dtypes = _header(schema.names()), schema.dtypes()
 
     @property
     def _scan(self) -> pl.LazyFrame:
@@ -58,6 +60,8 @@ class Frame:
     separator: str | None = None
 
     def __init__(self, data: Any) -> None:
+        if is_dask(data):
+            raise TypeError("Only fit takes a Dask frame. Pass its files, or call compute().")
         if isinstance(data, pl.LazyFrame):
             data = data.collect()
         if isinstance(data, Mapping) or (hasattr(data, "iloc") and hasattr(data, "columns")):
@@ -73,7 +77,7 @@ class Frame:
                 "data must be a data frame, a dict of columns, or the path of a file, "
                 f"not {type(data).__name__}."
             )
-        self.header = [str(name) for name, _ in columns]
+        self.header = _header([str(name) for name, _ in columns])
         self._given = [values for _, values in columns]
         self._converted: dict[int, pl.Series] = {}
 
@@ -106,6 +110,11 @@ class Frame:
                     f"Cannot read column {self.header[position]!r}: {reason}"
                 ) from None
         return self._converted[position]
+
+
+def _header(names: list[str]) -> list[str]:
+    """A pandas index without a name stays without one, whatever Arrow calls it."""
+    return ["" if re.fullmatch(r"__index_level_\d+__", name) else name for name in names]
 
 
 def _series(values: Any) -> pl.Series:

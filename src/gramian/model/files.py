@@ -29,7 +29,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "version": VERSION,
         "fit": plain(model.record),
         "design": plain(model.design),
-        "inference": model.inference.to_json(),
+        "inference": model.portable.to_json(),
     }
     with atomic_write(path) as file:
         file.write(json.dumps(document, allow_nan=False).encode() + b"\n")
@@ -108,8 +108,11 @@ def _check_inference(fit: Inference, state: dict[str, Any]) -> None:
     marked = [*fit.aliased, *fit.at_bound, *fit.separated]
     columns = range(len(fit.names))
     _require(all(type(j) is int and j in columns for j in marked), "it marks unknown columns")
-    arrays = (fit.coef, fit.centred, fit.shift, fit.upper)
+    arrays: tuple[Any, ...] = (fit.coef, fit.centred, fit.shift, fit.upper)
+    arrays += () if fit.relations is None else (fit.relations,)
     _require(all(np.isfinite(array).all() for array in arrays), "its numbers are not all finite")
+    _require(fit.agrees(1e-9), "its coef and centred disagree, as after an edit to one of them")
+    _require(fit.relations is None or fit.relations.size, "its relations are empty")
     contrasts = (len(fit.classes) - 1,) if fit.loss.shape else ()
     _require(
         fit.coef.shape[1:] == contrasts and fit.loss.shape in ((), (len(fit.classes),)),

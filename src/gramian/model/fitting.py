@@ -14,7 +14,7 @@ from gramian.inference.analyse import analyse
 from gramian.inference.likelihood import anticipate
 from gramian.inference.result import Inference, Term
 from gramian.io.partitions import first_rows
-from gramian.losses import Huber
+from gramian.losses import Huber, Loss
 from gramian.model import passes
 from gramian.model.estimation import HUBER_EPSILON, Estimate, Estimation
 from gramian.model.model import Model
@@ -33,7 +33,7 @@ _MOST_READERS = 3
 def fit(
     formula: str,
     data: Any,
-    family: str = "gaussian",
+    family: str | Loss = "gaussian",
     *,
     alpha: float | str | None = None,
     l1_ratio: float = 1.0,
@@ -60,7 +60,7 @@ def fit(
 
     Args:
         family: "gaussian", "binomial", "multinomial", "poisson", "gamma", "tweedie" (with
-            `power`), "huber" or "quantile" (with `quantile`).
+            `power`), "huber" or "quantile" (with `quantile`). Or a `Loss` of your own.
         alpha: None for no penalty, a number, or "cv" or "1se" to choose it on `cv` random folds.
         weights: Precision weights: a column's name, or a value for each row.
         lower, upper, penalty_factor: Values by the name of a term or of one coefficient.
@@ -163,8 +163,8 @@ def _record(
         curve = Curve(str(options.alpha), int(options.cv), estimate.alphas, mean, error)
     return Record(
         formula=formula,
-        family=options.family,
-        parameters=parameters.get(options.family, {}),
+        family=options.family_name,
+        parameters=parameters.get(options.family_name, {}),
         alpha=estimate.alpha,
         l1_ratio=float(options.l1_ratio),
         curve=curve,

@@ -5,13 +5,14 @@ import os
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from gramian.arrays import Floats
-from gramian.data import inputs
+from gramian.data import inputs, statistics
 from gramian.formula import parse
 from gramian.formula.design import Design, IndexedDesign
 from gramian.inference import hypotheses, sandwich, tables
@@ -20,6 +21,7 @@ from gramian.inference.result import Covariance, Inference
 from gramian.model import prediction, views
 from gramian.model.estimation import Estimation
 from gramian.model.nesting import require_nested
+from gramian.model.options import FAMILIES
 from gramian.model.record import Record
 from gramian.model.training import Training
 from gramian.report.results import Results
@@ -80,11 +82,11 @@ class Model:
         lags: int | None = None,
         *,
         level: float = 0.95,
+        exponentiate: bool = False,
     ) -> Summary:
         """The fit on one screen, for `print` or a notebook."""
-        found = views.summary(
-            self.record, self.reported, self._covariance(se, cluster, lags), level
-        )
+        covariance = self._covariance(se, cluster, lags)
+        found = views.summary(self.record, self.reported, covariance, level, exponentiate)
         if self.passes is None:
             return found
         note = views.streaming_note(self.passes, self._training("A summary"))
@@ -94,7 +96,7 @@ class Model:
         self, se: str | None = None, cluster: Any = None, lags: int | None = None
     ) -> Floats:
         """The covariance of the estimates, in the order of `table`; NaN where there is none."""
-        fit, covariance = self.inference, self._covariance(se, cluster, lags)
+        fit, covariance = self.portable, self._covariance(se, cluster, lags)
         order = np.arange(fit.coef.size).reshape(fit.coef.shape)[int(not fit.intercept) :].T.ravel()
         loadings = fit.loadings[order]
         known = np.isfinite(tables.table(fit, covariance)["std_error"].to_numpy())
@@ -137,13 +139,14 @@ class Model:
         cluster: Any = None,
         lags: int | None = None,
         *,
+        level: float = 0.95,
         title: str | None = None,
     ) -> None:
         """Write one self-contained web page that opens with what to worry about."""
         from gramian.report.page import write_report
 
         self._training("A report")
-        write_report(self._results(self.summary(se, cluster, lags), None), path, title)
+        write_report(self._results(self.summary(se, cluster, lags, level=level), None), path, title)
 
     def predict(
         self,
@@ -176,10 +179,25 @@ class Model:
             column = inputs.as_weights(weights, rows.block.n_rows, "weights")
         return prediction.intervals(fit, rows, interval, level, column)
 
+    def predict_to_file(
+        self,
+        data: Any,
+        path: str | os.PathLike[str],
+        interval: str | None = None,
+        *,
+        level: float = 0.95,
+        encoding: str = "utf-8",
+    ) -> None:
+        """Write `predict`'s values to a .csv, .tsv or .parquet file, in bounded memory."""
+        from gramian.model.scoring import write_predictions
+
+        write_predictions(self, data, Path(path), interval, level, encoding)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, without its training rows. `gramian.load` reads it."""
         from gramian.model.files import save
 
+        self._require_named_family("saved")
         save(self, path)
 
     def to_sql(self, dialect: str) -> str:
@@ -190,6 +208,7 @@ class Model:
         from gramian.export.scoring import Scoring
         from gramian.export.sql import to_sql
 
+        self._require_named_family("exported")
         return to_sql(Scoring(self.design, self.reported), dialect)
 
     def to_onnx(self, path: str | os.PathLike[str]) -> None:
@@ -197,12 +216,23 @@ class Model:
         from gramian.export.graph import to_onnx
         from gramian.export.scoring import Scoring
 
+        self._require_named_family("exported")
         to_onnx(Scoring(self.design, self.reported), self.formula, path)
 
     @cached_property
-    def reported(self) -> Inference:
-        """`inference`, which describes the rows as sampled, with the population's intercept."""
+    def portable(self) -> Inference:
+        """`inference` about the columns' means: its own shift is made of training cells."""
         fit = self.inference
+        if self._estimation is None or not fit.shift.any():
+            return fit
+        with self._threads():
+            means = statistics.means(self._estimation.training.data)
+        return fit.about(np.where(fit.shift != 0, fit.shift + means[1:], 0.0))
+
+    @cached_property
+    def reported(self) -> Inference:
+        """`portable`, which describes the rows as sampled, with the population's intercept."""
+        fit = self.portable
         if self.record.keep_rate == 1:
             return fit
         change: Floats = np.eye(1, len(fit.coef))[0] * math.log(self.record.keep_rate)
@@ -220,6 +250,13 @@ class Model:
                 f"{need} needs the training rows, which a model file does not hold. Fit again."
             )
         return self._estimation.training
+
+    def _require_named_family(self, action: str) -> None:
+        if self.family not in FAMILIES:
+            raise ValueError(
+                f"A model with the loss {self.family} cannot be {action}, since a loss is code. "
+                "Keep its table(), or use a family by name."
+            )
 
     def _threads(self) -> AbstractContextManager[None]:
         assert self._estimation is not None

@@ -13,11 +13,16 @@ from gramian.arrays import Floats, Indices
 from gramian.formula import Column, parse
 from gramian.formula.design import Design, IndexedDesign
 from gramian.formula.variables import argument, declares_category
+from gramian.losses import Loss, Pinball
 from gramian.selection.families import SMOOTH_FAMILIES
 
 FAMILIES = (*SMOOTH_FAMILIES, "huber", "quantile")
+_SMOOTH_LOSS = parameters.Rule(
+    lambda loss: isinstance(loss, Loss) and not (loss.shape or isinstance(loss, Pinball)),
+    "a smooth Loss with one linear predictor",
+)
 _RULES = parameters.RULES | {
-    "family": parameters.one_of(*FAMILIES),
+    "family": parameters.one_of(*FAMILIES) | _SMOOTH_LOSS,
     "alpha": parameters.number() | parameters.one_of("cv", "1se", None),
     "cv": parameters.count(2),
     "seed": parameters.count(0),
@@ -35,7 +40,7 @@ _BY_TERM = {
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    family: str
+    family: str | Loss
     alpha: float | str | None
     l1_ratio: float
     cv: int
@@ -61,10 +66,22 @@ class Options:
         for name, default, family in (("power", 1.5, "tweedie"), ("quantile", 0.5, "quantile")):
             if getattr(self, name) != default and self.family != family:
                 raise ValueError(f"{name} needs family={family!r}, not {self.family!r}.")
-        if self.firth and (self.alpha or self.lower is not None or self.upper is not None):
+        bounded = self.lower is not None or self.upper is not None
+        if bounded and self.family == "multinomial":
+            raise ValueError(
+                "lower and upper are not offered with family='multinomial', whose estimates are "
+                "contrasts between classes. Leave them out, or fit two classes with 'binomial'."
+            )
+        if self.firth and (self.alpha or bounded):
             raise ValueError("firth=True is a penalty of its own. Leave out alpha and bounds.")
-        if self.penalty_factor and self.alpha is None:
+        if self.penalty_factor is not None and self.alpha is None:
             raise ValueError("penalty_factor scales a penalty. Give alpha too: a number or 'cv'.")
+        if self.l1_ratio != 1 and self.alpha is None:
+            raise ValueError("l1_ratio shapes a penalty. Give alpha too: a number or 'cv'.")
+
+    @property
+    def family_name(self) -> str:
+        return self.family if isinstance(self.family, str) else type(self.family).__name__
 
     def per_column(self, design: Design | IndexedDesign) -> dict[str, Floats | None]:
         """`lower`, `upper` and `penalty_factor`, with an entry for each column but the first."""

@@ -16,7 +16,7 @@ from gramian.data.batches import Batches, is_dask
 from gramian.data.partitioned import BATCH_VALUES, SAMPLE_ROWS, SAMPLE_VALUES, Batch, Partitioned
 from gramian.data.source import InMemory, Source
 from gramian.formula import Call, Expression, Number, blocks
-from gramian.formula.columns import compute, numbers, restore_numbers
+from gramian.formula.columns import compute, keeps_levels, numbers, restore_numbers
 from gramian.formula.design import Design
 from gramian.formula.variables import Category
 from gramian.io.partitions import Placed, read_in_batches
@@ -167,7 +167,7 @@ def from_partitions(data: Any, table: Table, plan: Plan, options: Options, clien
     positions = seen[ROW].to_numpy()
     try:
         design = training.learn(plan.terms, seen, positions, options, batches.then(_frames))
-        given, labels = training.read_response(plan.response, seen, positions, options.family)
+        given, labels = training.read_response(plan.response, seen, positions, options.family_name)
         loss, y, classes = training.target(plan.response, given, labels, positions, options)
     except ValueError as error:
         text = re.sub(r" in [\d,]+ row\(s\), first in row", ", as in row", str(error))
@@ -217,7 +217,7 @@ def _take_census(reading: _Reading, options: Options) -> tuple[_Reading, Census,
             guess = (count, 1) if count else (table.estimate_rows(), len(batches.parts))
             passes += 1
             try:
-                census = batches.sum(Enquiry(plan, options.family, wanted, *guess))
+                census = batches.sum(Enquiry(plan, options.family_name, wanted, *guess))
             except Unsettled as doubt:
                 if data is not None:
                     raise
@@ -232,12 +232,14 @@ def _take_census(reading: _Reading, options: Options) -> tuple[_Reading, Census,
     census, casts = take(table), {}
     for name in plan.declared:
         text = census.witnesses[name]
-        if (dtype := restore_numbers(text).dtype) != text.dtype:
-            casts[name] = dtype
+        if (values := restore_numbers(text)).dtype != text.dtype:
+            if keeps_levels(text, values):
+                casts[name] = values.dtype
         elif training.may_be_values(text):
             with suppress(ValueError):  # Only the reader knows the file's decimal mark and dates.
                 typed = open_table(table, plan.names, text=table.text - {name})
-                census, table = take(typed), typed
+                if keeps_levels(text, (again := take(typed)).witnesses[name]):
+                    census, table = again, typed
     if len(census.sample) < min(census.tally.n_kept, wanted // 4):
         census = take(table, census.tally.n_kept)
     census.witnesses, census.sample = _cast(census.witnesses, casts), _cast(census.sample, casts)

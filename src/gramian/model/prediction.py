@@ -60,8 +60,7 @@ def means(fit: Inference, rows: Encoded) -> Floats:
     if not block.n_rows:
         return np.empty((0, *fit.loss.shape))
     # Shifted columns keep a timestamp from cancelling against the intercept.
-    coef = fit.centred.copy()
-    coef[0] = fit.intercept * coef[0] + (block.shift - fit.shift) @ coef[1:]
+    coef = fit.restate(fit.centred, block.shift)
     with use_threads(None, block.n_rows * block.row_size):
         eta = inputs.product(block, with_first_class(coef))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -70,6 +69,7 @@ def means(fit: Inference, rows: Encoded) -> Floats:
         eta[unknown] = 0.0
         predicted = np.array(fit.loss.mean(eta))
     predicted[unknown] = np.nan
+    _warn_if_inestimable(tables.inestimable(fit, block) & ~unknown)
     return predicted
 
 
@@ -93,6 +93,18 @@ def _unknown(rows: Encoded, eta: Floats) -> Array:
     if rows.offset is not None:  # No exposure, whose logarithm is -inf, does have a prediction.
         finite |= np.isneginf(rows.offset) & np.isneginf(eta)
     return ~(rows.complete & finite)
+
+
+def _warn_if_inestimable(rows: Array) -> None:
+    if rows.any():
+        warnings.warn(
+            f"The fit cannot estimate {np.count_nonzero(rows):,} row(s), first row "
+            f"{np.argmax(rows)} (counting from 0): they rest on an aliased coefficient, as an "
+            "empty cell of an interaction does. Their predictions are arbitrary and have no "
+            "interval. Drop or merge terms.",
+            errors.RankWarning,
+            stacklevel=errors.caller_depth(),
+        )
 
 
 def _warn_if_far(design: Design, frame: pl.DataFrame) -> None:

@@ -17,7 +17,7 @@ from gramian.data.batches import Batches
 from gramian.data.block import Block
 from gramian.data.source import MOST_COEFFICIENTS, InMemory, Source
 from gramian.formula import Column, Expression, Formula, Terms, blocks, learning
-from gramian.formula.columns import label, numbers, restore_numbers
+from gramian.formula.columns import keeps_levels, label, numbers, restore_numbers
 from gramian.formula.design import Design, IndexedDesign
 from gramian.formula.tree import columns_of
 from gramian.formula.variables import Category, is_category
@@ -28,7 +28,7 @@ from gramian.model.folds import MOST_DEALT, Hasher
 from gramian.model.options import Options
 from gramian.model.usable import Plan, by_column, usable_rows
 from gramian.runtime.threads import use_threads
-from gramian.selection.families import SMOOTH_FAMILIES, read_target
+from gramian.selection.families import read_target
 from gramian.solvers.problem import LARGEST_MATRIX
 
 _MOST_PENALISED = 2_000_000
@@ -95,7 +95,7 @@ def from_table(table: Table, plan: Plan, weights: Any, options: Options) -> Trai
     tally.check(plan.missing)
 
     design = learn(plan.terms, frame, positions, options)
-    y, labels = read_response(plan.response, frame, positions, options.family)
+    y, labels = read_response(plan.response, frame, positions, options.family_name)
     loss, y, classes = target(plan.response, y, labels, positions, options)
     with use_threads(options.n_jobs, len(frame) * len(design.terms)):
         block, offset, _ = blocks.encode(design, frame)
@@ -161,8 +161,8 @@ def _own_type(text: pl.Series, table: Table) -> pl.Series:
     column = restore_numbers(text)
     if may_be_values(column):
         with suppress(ValueError):  # Only the reader knows the file's decimal mark and dates.
-            return open_table(table, [text.name]).read([text.name]).to_series()
-    return column
+            column = open_table(table, [text.name]).read([text.name]).to_series()
+    return column if keeps_levels(text, column) else text
 
 
 def may_be_values(column: pl.Series) -> bool:
@@ -212,7 +212,7 @@ def target(
     positions: Indices | None,
     options: Options,
 ) -> tuple[Loss, Array, list[str] | None]:
-    family: str | Loss = options.family if options.family in SMOOTH_FAMILIES else "gaussian"
+    family = "gaussian" if options.family == "huber" else options.family
     if options.family == "quantile":
         family = Pinball(options.quantile)
     try:

@@ -26,8 +26,12 @@ _ERROR_NAMES = {
 _MOST_PATHS = 2000
 
 
-def summary(record: Record, fit: Inference, covariance: Covariance, level: float) -> Summary:
+def summary(
+    record: Record, fit: Inference, covariance: Covariance, level: float, exponentiate: bool
+) -> Summary:
     notes = []
+    if exponentiate:
+        notes.append("Estimates and limits are ratios. Standard errors are of their logarithms.")
     if fit.at_bound:
         held = listed([fit.names[j] for j in fit.at_bound])
         notes.append(f"Held at a bound, and so without a standard error: {held}.")
@@ -41,7 +45,7 @@ def summary(record: Record, fit: Inference, covariance: Covariance, level: float
     return Summary(
         formula=record.formula,
         family=record.family,
-        table=tables.table(fit, covariance, level),
+        table=tables.table(fit, covariance, level, exponentiate),
         n_rows=fit.statistics.n_rows,
         n_dropped=record.n_dropped,
         dropped=record.dropped,

@@ -1,0 +1,197 @@
+"""Models at their edges: odd levels, rows that no data decides, and options that do not combine."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import gramian
+from gramian import cli, errors
+from gramian.losses import Loss
+
+N = 300
+rng = np.random.default_rng(0)
+DATA = pd.DataFrame(
+    {
+        "x": rng.normal(size=N),
+        "z": rng.normal(size=N),
+        "g": rng.choice(list("abcde"), N),
+        "h": rng.choice(list("uvw"), N),
+        "bad": rng.integers(2, size=N),
+    }
+).assign(y=lambda d: d.x + rng.normal(size=N))
+STREAMING = pytest.mark.parametrize("streaming", [False, True])
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    DATA.to_csv("data.csv", index=False)
+
+
+def reloaded(model):
+    model.save("m.json")
+    return gramian.load("m.json")
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("g ~ x", {"family": "multinomial", "upper": {"x": 0}}, "contrasts"),
+        ("g ~ x", {"family": "multinomial", "lower": 0}, "contrasts"),
+        ("y ~ x", {"l1_ratio": 0}, "l1_ratio .* Give alpha"),
+        ("y ~ x + z", {"alpha": 0.1, "penalty_factor": np.ones(2)}, "dict by term name"),
+    ],
+)
+def test_options_that_cannot_work_are_refused(formula, options, message):
+    with pytest.raises(ValueError, match=message):
+        gramian.fit(formula, DATA, **options)
+
+
+@pytest.mark.parametrize("errors", [{"cluster": "g"}, {"lags": 2}])
+def test_classical_errors_are_not_clustered_or_lagged(errors):
+    with pytest.raises(ValueError, match="'classical' is not offered with"):
+        gramian.fit("y ~ x", DATA).table("classical", **errors)
+
+
+@STREAMING
+@pytest.mark.parametrize(
+    "levels",
+    [("1.1", "1.10", "1.2"), ("001", "01", "1"), ("1", "12e999", "2"), ("1,1", "1,10", "1,2")],
+)
+def test_levels_that_would_merge_as_numbers_stay_text(levels, streaming):
+    data = DATA.assign(v=np.tile(levels, N // 3))
+    data.to_csv("v.csv", index=False, sep=";", decimal=",")
+    for given in ("v.csv", data):
+        model = reloaded(gramian.fit("y ~ 0 + C(v)", given, streaming=streaming))
+        assert list(model.table()["term"]) == [f"C(v){level}" for level in levels]
+        assert_allclose(model.predict(given), data.groupby("v").y.transform("mean"))
+        assert gramian.fit("v ~ x", given, "multinomial", streaming=streaming).classes == [*levels]
+
+
+@STREAMING
+def test_a_saved_pandas_index_is_no_predictor(streaming):
+    data = DATA[["x", "y"]].sort_values("y")
+    data.to_parquet("d.parquet")
+    for given in ("d.parquet", pa.Table.from_pandas(data)):
+        table = gramian.fit("y ~ .", given, streaming=streaming).table()
+        assert_allclose(table["estimate"], np.polyfit(data.x, data.y, 1)[::-1])
+
+
+@STREAMING
+@pytest.mark.parametrize("empty", [("a", "u"), ("a", "w"), ("c", "v")])
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("y ~ x + g*h", "gaussian"), ("bad ~ g*h", "poisson"), ("y ~ 0 + x:g:h", "gaussian")],
+)
+def test_an_empty_cell_has_no_interval(formula, family, empty, streaming):
+    absent = (DATA.g == empty[0]) & (DATA.h == empty[1])
+    with pytest.warns(errors.RankWarning):
+        model = reloaded(gramian.fit(formula, DATA[~absent], family, streaming=streaming))
+    model.predict(DATA[~absent])
+    with pytest.warns(errors.RankWarning, match=f"cannot estimate {absent.sum()} row"):
+        found = model.predict(DATA, "confidence")
+    assert_array_equal(found["low"].is_nan(), absent)
+
+
+@pytest.mark.parametrize(("scale", "origin"), [(1, 0), (1e-9, 0), (1e6, 1e12)])
+def test_a_row_off_a_numeric_relation_has_no_interval(scale, origin):
+    data = DATA.assign(x=DATA.x * scale + origin, z=DATA.z * scale, s=lambda d: d.x + 2 * d.z)
+    with pytest.warns(errors.RankWarning):
+        model = gramian.fit("y ~ x + z + s", data)
+    expected = gramian.fit("y ~ x + z", data).predict(data, "prediction")
+    assert_allclose(model.predict(data, "prediction"), expected, atol=1e-8)
+    with pytest.warns(errors.RankWarning, match="cannot estimate"):
+        found = model.predict(data.assign(s=data.s + scale / 100), "prediction")
+    assert found["low"].is_nan().all()
+
+
+@pytest.mark.parametrize("level", ["a", "c"])
+def test_separation_costs_only_its_own_rows_their_intervals(level):
+    certain = DATA.g == level
+    data = DATA.assign(bad=DATA.bad * ~certain)
+    with pytest.warns(errors.SeparationWarning):
+        found = gramian.fit("bad ~ x + g", data, "binomial").predict(data, "confidence")
+    rest = gramian.fit("bad ~ x + g", data[~certain], "binomial")
+    assert_array_equal(found["low"].is_nan(), certain)
+    expected = rest.predict(data[~certain], "confidence")
+    assert_allclose(found.filter(~certain.to_numpy()), expected, rtol=1e-5)
+
+
+@STREAMING
+@pytest.mark.parametrize(("response", "family"), [("y", "gaussian"), ("h", "multinomial")])
+def test_a_file_is_about_the_means_and_not_a_row(response, family, streaming):
+    data = DATA[:101].assign(a=np.arange(1, 102.0) ** 1.5, b=np.log(np.arange(1, 102.0)))
+    model = gramian.fit(f"{response} ~ a + b", data, family, streaming=streaming)
+    loaded = reloaded(model)
+    assert_allclose(loaded.inference.shift, data[["a", "b"]].mean())
+    assert_array_equal(loaded.predict(data), model.predict(data))
+    assert_allclose(loaded.inference.loadings, model.inference.loadings, atol=1e-12)
+
+
+def test_a_fit_through_the_origin_of_centred_data_loads():
+    x = np.array([-3.3, 0.7, 1.1, 1.5]) * np.pi
+    model = reloaded(gramian.fit("y ~ x", {"x": x, "y": x / 3}))
+    assert_allclose(model.predict({"x": x}), x / 3)
+
+
+@pytest.mark.parametrize("key", ["coef", "centred"])
+@pytest.mark.parametrize("column", [0, 1])
+def test_an_edit_to_one_copy_of_the_coefficients_is_refused(key, column, tmp_path):
+    gramian.fit("y ~ x", DATA).save("m.json")
+    document = json.loads((tmp_path / "m.json").read_text())
+    document["inference"][key][column] += 1e-4
+    (tmp_path / "m.json").write_text(json.dumps(document))
+    with pytest.raises(ValueError, match="disagree"):
+        gramian.load("m.json")
+
+
+def test_the_command_line_predicts_each_row_from_an_intercept():
+    gramian.fit("y ~ 1", DATA).save("m.json")
+    assert cli.run(["predict", "m.json", "data.csv", "-o", "p.csv"]) == 0
+    assert_allclose(pl.read_csv("p.csv")["prediction"], np.full(N, DATA.y.mean()))
+
+
+def test_the_command_line_gives_ratios_at_any_level(capsys):
+    options = ["--family", "binomial", "--exponentiate", "--level", "0.8", "--json"]
+    assert cli.run(["fit", "data.csv", "bad ~ x", *options]) == 0
+    found = pl.DataFrame(json.loads(capsys.readouterr().out)["coefficients"])
+    logs = gramian.fit("bad ~ x", DATA, "binomial").table()
+    assert_allclose(found["estimate"], np.exp(logs["estimate"]))
+    assert_allclose(found["conf_high"], np.exp(logs["estimate"] + 1.28155157 * logs["std_error"]))
+
+
+def test_the_command_line_notices_swapped_arguments(capsys):
+    assert cli.run(["fit", "y ~ .", "data.csv"]) == 1
+    assert "Swap the arguments" in capsys.readouterr().err
+
+
+@dataclass(frozen=True)
+class Expectile(Loss):
+    level: float
+
+    levels_off = False
+
+    def pointwise(self, y, eta):
+        weight = self.level if y > eta else 1 - self.level
+        return weight * (eta - y) ** 2 / 2, weight * (eta - y), weight
+
+
+def test_a_loss_of_ones_own_has_cross_validation_and_sandwich_errors():
+    chosen = gramian.fit("y ~ x + z", DATA, Expectile(0.9), alpha="cv", cv=3)
+    residuals = DATA.y - chosen.predict(DATA)
+    assert abs(np.average(residuals, weights=np.where(residuals > 0, 0.9, 0.1))) < 1e-7
+    assert "Expectile" in str(chosen.summary())
+
+    model = gramian.fit("y ~ x + z", DATA, Expectile(0.9))
+    weights = np.where(DATA.y > model.predict(DATA), 0.9, 0.1)
+    expected = gramian.fit("y ~ x + z", DATA, weights=weights).table("HC1")
+    assert_allclose(model.table().drop("term"), expected.drop("term"), rtol=1e-6)
+    for ask in (lambda: model.save("m.json"), lambda: model.to_sql("sqlite")):
+        with pytest.raises(ValueError, match="a loss is code"):
+            ask()
