@@ -66,7 +66,7 @@ _MAIN = """
 import json, os, sys, time
 client, facts = None, {{}}
 {}
-fit([sys.argv[1]] * os.cpu_count())
+fit([sys.argv[1]] * 4 * os.cpu_count())  # Enough to reach every worker.
 start = time.perf_counter()
 facts["coef"] = [float(value) for value in fit(sys.argv[2:])]
 facts["seconds"] = time.perf_counter() - start
