@@ -120,10 +120,10 @@ def test_svmlight_columns_are_the_indices_as_written(write):
 
 
 def test_a_streamed_model_never_guesses_the_index_base(write):
-    model = gramian.stream(write("1 0:1 2:5\n0 1:2\n", "train"), l1=0)
+    model = gramian.stream(write("1 0:1 2:3\n0 1:2\n", "train"), l1=0)
     assert model.slots.tolist() == [0, 1, 2]
-    logit = model.intercept + 5 * float(model.weights[2])
-    assert model.predict(write("1 2:5\n2:5\n", "test")) == pytest.approx(
+    logit = model.intercept + 3 * float(model.weights[2])
+    assert model.predict(write("1 2:3\n2:3\n", "test")) == pytest.approx(
         [1 / (1 + np.exp(-logit))] * 2
     )
 
