@@ -312,7 +312,7 @@ def test_refusals():
     with pytest.raises(ValueError, match="only in case"):
         gramian.fit("y ~ x + X", TRAIN.rename({"z": "X"})).to_sql("duckdb")
     with pytest.raises(ValueError, match="NUL"):
-        gramian.fit("y ~ h", TRAIN.with_columns(pl.col("h") + "\0")).to_sql("sqlite")
+        gramian.fit("y ~ h", TRAIN.with_columns(pl.col("h") + "\0x")).to_sql("sqlite")
     with pytest.raises(ValueError, match="Export to ONNX"):
         gramian.fit("y ~ " + "log(1 + " * 30 + "x" + ")" * 30, TRAIN).to_sql("sqlite")
 

@@ -76,7 +76,8 @@ def encode(design: Design, frame: pl.DataFrame, shift: Floats | None = None) -> 
                 ]
                 values[run, j] = reduce(np.multiply, factors) if factors else 1.0
         for j, entry in enumerate(moving):
-            found, present = entry.place, True
+            found: Any = entry.place
+            present: Any = True
             for k, skipped, stride in entry.steps:
                 level = codes[k][run] - skipped
                 found, present = found + level * stride, present & (level >= 0)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, cast, get_args, get_origin, get_type_hints
 
 from gramian.formula import Expression
 from gramian.formula.grammar import parse_arithmetic, parse_variable
@@ -53,4 +53,8 @@ def restore(hint: Any, value: Any, place: str) -> Any:
 
 
 def _has_fields(hint: Any, value: Any) -> bool:
-    return is_dataclass(hint) and type(value) is dict and value.keys() == _hints(hint).keys()
+    return (
+        is_dataclass(hint)
+        and type(value) is dict
+        and value.keys() == _hints(cast(type, hint)).keys()
+    )

@@ -77,7 +77,9 @@ def _penalty(record: Record) -> str | None:
     if not record.alpha:
         return None
     mixed = f"elastic net (l1_ratio {record.l1_ratio:g})"
-    words = f"{({0: 'ridge', 1: 'lasso'}).get(record.l1_ratio, mixed)}, alpha {record.alpha:.4g}"
+    words = (
+        f"{({0.0: 'ridge', 1.0: 'lasso'}).get(record.l1_ratio, mixed)}, alpha {record.alpha:.4g}"
+    )
     if record.curve is None:
         return words
     return f"{words} ({record.curve.folds}-fold CV{', 1se' * (record.curve.rule == '1se')})"

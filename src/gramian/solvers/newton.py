@@ -26,6 +26,8 @@ _SAMPLE_RATIO = 16
 _ROWS_PER_COEFFICIENT = 30
 # Rows whose part in the loss is below this share of it are predicted perfectly.
 _NEGLIGIBLE = 1e-13
+# Whoever asks for this gap wants the coefficients' digits, which takes the exact Hessian.
+_FULL_NEWTON = 1e-11
 
 
 class Method(NamedTuple):
@@ -95,6 +97,7 @@ class _Newton:
         point, done, limit = self._approach(objective.first_point(guess, penalty), penalty)
         curvature.begin(polish=self.aim < self.settings.tol)
         may_separate = self.problem.loss.levels_off and self.has_free_slopes
+        may_approximate = self.settings.tol > _FULL_NEWTON
         status, receding = Status.ITERATION_LIMIT, None
         while done < limit:
             done += 1
@@ -111,7 +114,11 @@ class _Newton:
             if gap <= (self.aim if done < limit else self.settings.tol):
                 unsettled, exact = curvature.unsettled(point, step), curvature.is_exact(point)
                 receding = step.change if unsettled > step.gain / 2 else None
-                if unsettled <= (_NEGLIGIBLE * objective.null_loss if exact else 0):
+                if (
+                    unsettled <= _NEGLIGIBLE * objective.null_loss
+                    if exact
+                    else may_approximate and not unsettled
+                ):
                     # Take the last step too: it costs nothing, and gains several more digits.
                     last = objective.after(point, step, penalty, self.method.name, gap, done)
                     if objective.data.streams and not unsettled:
