@@ -1,5 +1,6 @@
 """Arguments in, text out. Commands import the library only once they run."""
 
+import gc
 import sys
 import warnings
 from typing import Annotated, NoReturn
@@ -36,7 +37,12 @@ def _options(
 
 
 def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))
+    # Looking for cycles among the objects that imports create, and again at exit, would take a
+    # quarter of a small fit's time.
+    gc.set_threshold(300_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def run(arguments: list[str]) -> int:

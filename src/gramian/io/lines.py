@@ -15,6 +15,7 @@ import numpy as np
 
 from gramian.arrays import Array
 from gramian.io.scanning import NEWLINE, PADDING
+from gramian.runtime.compiler import kernel
 
 STANDARD_INPUT = "-"
 CHUNK_BYTES = 2**21
@@ -73,10 +74,9 @@ def read_chunks(path: str | os.PathLike[str]) -> Iterator[Chunk]:
         while (text := _read_lines(file)) is not None:
             if line == 1:
                 text = _opening(text, source)
-            ends = text[:-PADDING] == NEWLINE
-            lines = int(np.count_nonzero(ends))
+            lines = _count_lines(text) - PADDING
             # Only the last line can be longer than a chunk.
-            if len(ends) > MAX_LINE_BYTES and _last_length(ends) > MAX_LINE_BYTES:
+            if len(text) > MAX_LINE_BYTES and _last_length(text[:-PADDING] == NEWLINE) > MAX_LINE_BYTES:
                 raise ValueError(
                     f"{source}, line {line + lines - 1}: longer than the limit of "
                     f"{MAX_LINE_BYTES:,} bytes. Check that lines end in a line feed."
@@ -111,6 +111,14 @@ def _opening(text: Array, source: str) -> Array:
             f"{source}, line 1 ends in a lone carriage return. Save it with line feeds."
         )
     return text[3:] if start == codecs.BOM_UTF8 else text
+
+
+@kernel
+def _count_lines(text: Array) -> int:
+    count = np.uint32(0)
+    for i in range(len(text)):
+        count = np.uint32(count + (text[i] == NEWLINE))
+    return int(count)
 
 
 def _last_length(ends: Array) -> int:

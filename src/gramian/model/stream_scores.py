@@ -40,11 +40,15 @@ class Scores:
 @exact_kernel
 def _add(loss: Any, y: Floats, eta: Floats, weights: Floats, sums: Floats, bins: Floats) -> None:
     # Row by row, so that the sums do not depend on where a batch ends.
+    losses, slopes = np.empty(len(y)), np.empty(len(y))
     for i in range(len(y)):
-        value, slope, _ = loss.pointwise(y[i], eta[i])
-        sums[0] += weights[i]
-        sums[1] += weights[i] * value
-        sums[2] += weights[i] * (y[i] + slope)
-        sums[3] += weights[i] * y[i]
+        losses[i], slopes[i], _ = loss.pointwise(y[i], eta[i])
+    weight, total, predicted, observed = sums[0], sums[1], sums[2], sums[3]
+    for i in range(len(y)):
+        weight += weights[i]
+        total += weights[i] * losses[i]
+        predicted += weights[i] * (y[i] + slopes[i])
+        observed += weights[i] * y[i]
         place = (1 + eta[i] / (_HALF_WAY + abs(eta[i]))) * (_BINS / 2)
         bins[min(int(place), _BINS - 1), int(y[i] > 0)] += weights[i]
+    sums[0], sums[1], sums[2], sums[3] = weight, total, predicted, observed

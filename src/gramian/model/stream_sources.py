@@ -14,6 +14,7 @@ Piece = TypeVar("Piece")
 Prepared = TypeVar("Prepared")
 
 #: Learning is serial, so more threads than this would only hold more pieces in memory.
+_AHEAD = 4
 _MOST_THREADS = 4
 _END: Any = object()
 
@@ -62,45 +63,65 @@ def in_order(
     finish: Callable[[Prepared], None],
     n_jobs: int | None,
 ) -> None:
-    """`finish(prepare(piece))` for each piece. Threads prepare at once, and finish in turn.
+    """`finish(prepare(piece))` for each piece, in order. Other threads prepare a little ahead.
 
-    A piece stays with one thread, and so in one core's cache. An error waits its turn too, so
-    the first in the input is the one raised.
+    One thread finishes them all, so the learner's table stays in one core's cache. An error waits
+    its turn too, so the first in the input is the one raised.
     """
-    reading, turn = threading.Lock(), threading.Condition()
-    taken, finished, failed = 0, 0, False
+    reading, changed = threading.Lock(), threading.Condition()
+    ready: dict[int, Any] = {}
+    taken, finished, stopped, exhausted = 0, 0, False, False
+
+    def may_prepare() -> bool:
+        return not exhausted and taken < finished + _AHEAD
+
+    def prepare_next() -> None:
+        nonlocal taken, exhausted
+        try:
+            with reading:
+                place, taken = taken, taken + 1
+                piece = next(pieces, _END)
+            result: Any = _END if piece is _END else prepare(piece)
+        except Exception as error:
+            result = error
+        with changed:
+            ready[place], exhausted = result, exhausted or result is _END
+            changed.notify_all()
+
+    def lead() -> None:
+        nonlocal finished
+        while not stopped:
+            with changed:
+                changed.wait_for(lambda: finished in ready or may_prepare() or stopped)
+                result = ready.pop(finished, None)
+            if result is _END:
+                return
+            if isinstance(result, Exception):
+                raise result
+            if result is not None:
+                finish(result)
+                with changed:
+                    finished += 1
+                    changed.notify_all()
+            elif not stopped:
+                prepare_next()
+
+    def assist() -> None:
+        while not stopped:
+            with changed:
+                changed.wait_for(lambda: may_prepare() or stopped)
+            if not stopped:
+                prepare_next()
 
     def work(_: int) -> None:
-        nonlocal taken, finished, failed
+        nonlocal stopped
         try:
-            while not failed:
-                error = None
-                try:
-                    with reading:
-                        place, taken = taken, taken + 1
-                        piece = next(pieces, _END)
-                    if piece is _END:
-                        return
-                    prepared = prepare(piece)
-                except Exception as caught:
-                    error = caught
-                with turn:
-                    while finished != place and not failed:
-                        turn.wait()
-                if failed:
-                    return
-                if error is not None:
-                    raise error
-                finish(prepared)
-                del piece, prepared
-                with turn:
-                    finished += 1
-                    turn.notify_all()
-        except BaseException:
-            with turn:
-                failed = True
-                turn.notify_all()
-            raise
+            (lead if leading.acquire(blocking=False) else assist)()
+        finally:
+            with changed:
+                stopped = True
+                changed.notify_all()
 
+    leading = threading.Lock()
     with use_threads(n_jobs, SMALL):
         each(work, range(_MOST_THREADS))

@@ -108,12 +108,13 @@ class FTRL:
 
     def weights(self, slots: Any = slice(None)) -> Array:
         """The float32 weights of some slots, or of all."""
-        return _weights(self._rule(), self.slots[slots])
+        chosen = self.slots[slots] if isinstance(slots, slice) else self.slots.take(slots, axis=0)
+        return _weights(self._rule(), chosen)
 
     def nonzero(self) -> tuple[Indices, Array]:
         """The slots whose weight is not zero, ascending, and those weights."""
         weights = self.weights()
-        slots = np.flatnonzero(weights)
+        slots = np.flatnonzero(weights != 0)
         return slots, weights[slots]
 
     def _rule(self) -> "_FTRLRule":
