@@ -83,12 +83,11 @@ def test_near_dependence_is_not_dependence():
     assert g.LinearRegression().fit(X, y).coef_[1] == pytest.approx(expected, rel=1e-5)
 
 
-def test_minimum_norm_on_a_large_sparse_design(monkeypatch):
-    monkeypatch.setattr("gramian.solvers.choose.LARGEST_MATRIX", 10)
+def test_minimum_norm_on_a_large_sparse_design():
     rng = np.random.default_rng(0)
-    X = np.c_[np.eye(200)[np.arange(2000) % 200], rng.standard_normal(2000)]
+    X = np.c_[np.eye(1200)[np.arange(2000) % 1200], rng.standard_normal(2000)]
     target = rng.standard_normal(2000)
-    with pytest.warns(g.RankWarning, match="and 190 more"):
+    with pytest.warns(g.RankWarning, match="and 1190 more"):
         model = g.LinearRegression().fit(sparse.csr_array(X), target)
     assert model.solution_.solver == "cg"
     assert_allclose(coefficients(model), minimum_norm(X, target), atol=1e-6)

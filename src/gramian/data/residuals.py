@@ -33,7 +33,7 @@ def residual_products(data: Source, coef: Floats) -> tuple[Floats, Floats]:
     cost = 6 * len(coef) * data.X.pass_cost
     parts = data.sum(partial(_block_products, coef), cost, coef.size).parts
     total = parts[0] + parts[1]
-    return total[:, :-1].copy(), total[:, -1].copy()
+    return total[:, :-1], total[:, -1]
 
 
 def _block_products(coef: Floats, rows: Rows) -> _Doubled:

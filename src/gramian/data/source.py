@@ -18,6 +18,7 @@ Statistic = TypeVar("Statistic")
 # share out evenly and to keep temporary arrays small.
 _BLOCK_TIME = 600_000
 _MERGE_TIME = 8
+_FEW_VALUES = 5000
 #: The limit for a source that streams: a pass holds several square matrices of this side.
 MOST_COEFFICIENTS = 2000
 
@@ -169,7 +170,10 @@ class InMemory(Source):
     def sum(
         self, function: Callable[[Rows], Statistic], cost: float | None = None, size: int = 0
     ) -> Statistic:
-        self.reads[0] += self.size
+        values = self.size
+        self.reads[0] += values
+        if values < _FEW_VALUES:
+            return function(self.whole)
         gathering = 0 if self.index is None else 3 * self.X.row_size
         work = self.n_rows * ((cost or self.X.pass_cost) + gathering)
         count = min(int(work / max(_BLOCK_TIME, _MERGE_TIME * (size or self.width))), self.n_rows)

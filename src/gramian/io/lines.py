@@ -76,7 +76,10 @@ def read_chunks(path: str | os.PathLike[str]) -> Iterator[Chunk]:
                 text = _opening(text, source)
             lines = _count_lines(text) - PADDING
             # Only the last line can be longer than a chunk.
-            if len(text) > MAX_LINE_BYTES and _last_length(text[:-PADDING] == NEWLINE) > MAX_LINE_BYTES:
+            if (
+                len(text) > MAX_LINE_BYTES
+                and _last_length(text[:-PADDING] == NEWLINE) > MAX_LINE_BYTES
+            ):
                 raise ValueError(
                     f"{source}, line {line + lines - 1}: longer than the limit of "
                     f"{MAX_LINE_BYTES:,} bytes. Check that lines end in a line feed."

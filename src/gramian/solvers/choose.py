@@ -16,7 +16,7 @@ from gramian.solvers.coordinate_descent import CoordinateDescent
 from gramian.solvers.dependence import without_dependence
 from gramian.solvers.gram_lasso import gram_lasso
 from gramian.solvers.hessian import Hessian, hessian_cost
-from gramian.solvers.iterative_squares import iterative_squares, with_minimum_norm
+from gramian.solvers.iterative_squares import iterative_squares
 from gramian.solvers.lbfgs import lbfgs
 from gramian.solvers.least_squares import DIRECT, least_squares
 from gramian.solvers.newton import Method, newton
@@ -87,9 +87,11 @@ def _solves_directly(problem: Problem, settings: Settings) -> bool:
     data = problem.data
     if data.width < 200 or data.streams:
         return True
-    if not problem.penalty.l2.any():  # Only a factorisation gives the rank.
-        return min(data.width, data.n_rows) <= LARGEST_MATRIX and data.width * data.n_rows < 1e12
-    return _prefers_hessian(problem, 100)
+    # Sparse columns are nearly orthogonal, which suits conjugate gradients.
+    passes = (300 if data.is_dense else 15) * data.target_shift.size
+    if not problem.penalty.l2.any():  # Only a factorisation gives the rank, so it may cost more.
+        return data.width < 1000 or _may_densify(problem) or _prefers_hessian(problem, 3 * passes)
+    return _prefers_hessian(problem, passes)
 
 
 def _reduce(
@@ -119,12 +121,10 @@ def _reduce(
         if settings.solver == "auto" and _solves_directly(unbounded, settings):
             return bounded_squares(_reduce, _iterate, problem, strengths, settings, start)
     free = int(penalty.free.sum())
-    if 1 < free <= LARGEST_MATRIX or (free > 1 and _may_densify(problem)):
+    by_iteration = problem.is_least_squares and free == data.width and settings.solver == "auto"
+    if free > 1 and (free <= LARGEST_MATRIX or _may_densify(problem)) and not by_iteration:
         return without_dependence(_screen, problem, strengths, settings, start)
-    solutions = _screen(problem, strengths, settings, start)
-    if problem.is_least_squares and penalty.smooth and data.width > 1:
-        return map(partial(with_minimum_norm, problem), strengths, solutions)
-    return solutions
+    return _screen(problem, strengths, settings, start)
 
 
 def _screen(
@@ -148,7 +148,7 @@ def _iterate(
 def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
     if name == "auto":
         name, passes = _matrix_free(problem, fits)
-        name = "newton" if _prefers_hessian(problem, passes) else name
+        name = "newton" if _prefers_hessian(problem, passes, name == "cd") else name
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])
     if name in ("cg", "cd"):
@@ -159,19 +159,23 @@ def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
 def _matrix_free(problem: Problem, fits: int) -> tuple[str, float]:
     """The best solver that forms no Hessian, and the passes that it makes in the place of one."""
     if not problem.penalty.smooth:
-        return "cd", 300 * (fits if problem.is_least_squares else 1)
+        # Sparse columns are nearly orthogonal, which suits coordinate descent.
+        sweeps = 300 if problem.data.X.row_size > problem.data.width / 10 else 60
+        return "cd", sweeps * (fits if problem.is_least_squares else 1)
     if problem.loss.shape and problem.data.width < _WIDEST_FOR_LBFGS:
         return "lbfgs", 3
-    return "cg", 3 if problem.loss.shape else 30
+    return "cg", 0 if problem.is_least_squares else 3 if problem.loss.shape else 30
 
 
-def _prefers_hessian(problem: Problem, passes: float) -> bool:
+def _prefers_hessian(problem: Problem, passes: float, by_updates: bool = False) -> bool:
     """Whether forming and factoring the Hessian costs less than this many passes over the data."""
     data, loss = problem.data, problem.loss
     if data.streams or (problem.is_least_squares and "gram" in data.known):
         return True
     size = data.width * (loss.shape[0] if loss.shape else 1)
-    hessian = data.n_rows * hessian_cost(data, loss) + size**3 / 150 + 4 * size**2
+    hessian = (
+        data.n_rows * hessian_cost(data, loss) + size**3 / (40 if by_updates else 150) + 4 * size**2
+    )
     one_pass = data.n_rows * data.X.pass_cost * size / data.width + 30_000
     return size <= LARGEST_MATRIX and hessian <= passes * one_pass
 

@@ -81,9 +81,9 @@ class ConjugateGradients(RowCurvatures):
         The Hessian is then the Kronecker product of the Gram matrix and one between classes.
         """
         data = self.data
-        self._by_class = (
-            bool(self.loss.shape) and max(data.X.gram_cost, data.width / 5) < 20 * data.X.pass_cost
-        )
+        classes = math.prod(self.loss.shape)
+        cost = data.n_rows * data.X.gram_cost + classes * data.width**3 / 150
+        self._by_class = classes > 1 and cost < 3 * classes * data.n_rows * data.X.pass_cost + 1e5
         if not self._by_class:
             return super()._column_sums()
         pairs = self.curvatures.T @ (

@@ -13,8 +13,6 @@ from gramian.data.statistics import triangle
 from gramian.solvers import triangular
 
 _NONE = np.empty(0, np.intp)
-# A column is suspected of dependence when earlier ones leave this share of its sum of squares.
-_SUSPECT = 1e-10
 _DAMPING = 1e-13
 _STEP_LIMIT = 1e13
 
@@ -136,11 +134,14 @@ def cholesky(matrix: Floats, ridge: Floats | None, noise: Floats, limit: float) 
     if ridge is not None:
         matrix = matrix + np.diag(ridge)
     diagonal = matrix.diagonal()
-    # Damping carries the factorisation past dependent columns, which show as tiny pivots.
-    damped = upper_root(matrix, np.where(diagonal > 0, _DAMPING * diagonal, 1.0))
-    if damped is None:
+    # Damping carries the factorisation past dependent columns, whose pivots grow with it.
+    damped, doubly = (
+        upper_root(matrix, np.where(diagonal > 0, share * diagonal, 1.0))
+        for share in (_DAMPING, 4 * _DAMPING)
+    )
+    if damped is None or doubly is None:
         return None
-    kept = (damped.diagonal() ** 2 > _SUSPECT * diagonal) & (diagonal > 0)
+    kept = (doubly.diagonal() < 1.3 * damped.diagonal()) & (diagonal > 0)
     basis, dependent = np.flatnonzero(kept), np.flatnonzero(~kept)
     factor = _accept(upper_root(matrix[np.ix_(basis, basis)]), basis, noise[basis], limit)
     if factor is None:

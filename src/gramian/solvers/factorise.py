@@ -18,8 +18,9 @@ _CHOLESKY_LIMIT = 1e9
 def factorise(data: Source, ridge: Floats | None = None, method: str = "cholesky") -> Factor:
     """Factor design.T @ diag(weights) @ design + diag(ridge), starting from `method`."""
     # With more columns than that, the Gram matrix is much larger than the QR factor.
-    if method == "cholesky" and data.width <= 2 * data.n_rows:
-        gram = statistics.gram(data)[: data.width, : data.width]
+    width = data.width
+    if method == "cholesky" and width <= 2 * data.n_rows:
+        gram = statistics.gram(data)[:width, :width]
         noise = _noise(gram.diagonal().copy(), data.X.shift, data.total_weight)
         factor = cholesky(gram, ridge, noise, _CHOLESKY_LIMIT)
         if factor is not None and len(factor.dependent):

@@ -1,6 +1,7 @@
 """Least squares without a Gram matrix: the quadratic model is the loss itself."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -52,18 +53,19 @@ def iterative_squares(
             return solution._replace(status=status, certificate=gap)
         return solution._replace(certificate=gap)
 
-    return objective.follow(minimise, strengths, objective.centre(start))
+    solutions = objective.follow(minimise, strengths, objective.centre(start))
+    if isinstance(model, ConjugateGradients):
+        return map(partial(_with_minimum_norm, model, problem), strengths, solutions)
+    return solutions
 
 
-def with_minimum_norm(problem: Problem, strength: float, solution: Solution) -> Solution:
-    """Undo the effect of dependent columns on an iterative fit with no penalty, or next to none."""
-    data, l2, none = problem.data, strength * problem.penalty.l2, np.zeros(problem.data.width)
-    if np.ptp(l2[1:]) > 0:
-        return solution
-    model = ConjugateGradients(data, problem.loss, solution.coef)
-    if l2[1] > LEAST_CURVATURE * model.diagonal[1:].min(
-        where=model.diagonal[1:] > 0, initial=np.inf
-    ):
+def _with_minimum_norm(
+    model: ConjugateGradients, problem: Problem, strength: float, solution: Solution
+) -> Solution:
+    """Undo the effect of dependent columns on a fit with no penalty, or next to none."""
+    data, l2, none = problem.data, strength * problem.penalty.l2[1:], np.zeros(problem.data.width)
+    least = model.diagonal[1:].min(where=model.diagonal[1:] > 0, initial=np.inf)
+    if not len(l2) or l2[0] > LEAST_CURVATURE * least or np.ptp(l2) > 0:
         return solution
 
     def recover(coef: Floats, scaled: bool) -> tuple[Floats, bool]:
@@ -74,9 +76,11 @@ def with_minimum_norm(problem: Problem, strength: float, solution: Solution) -> 
         return step.change, step.remainder <= 1e4 * goal
 
     lengths = np.sqrt(model.diagonal)
-    probe = np.random.default_rng(0).standard_normal(data.width) / np.where(lengths > 0, lengths, 1)
-    lost = np.abs(probe - recover(probe, True)[0]) * lengths > 1e-5
-    dependent = tuple(np.flatnonzero((lost | (lengths == 0))[1:]).tolist()) if l2[1] == 0 else ()
+    lost = lengths > 0
+    if data.width <= data.n_rows:
+        probe = np.random.default_rng(0).standard_normal(data.width) / np.where(lost, lengths, 1)
+        lost = np.abs(probe - recover(probe, True)[0]) * lengths > 1e-5
+    dependent = tuple(np.flatnonzero((lost | (lengths == 0))[1:]).tolist()) if l2[0] == 0 else ()
     if not lost.any():
         return solution._replace(dependent=dependent, rank=int((lengths[1:] > 0).sum()))
     centred, reached = recover(data.centre(solution.coef), False)

@@ -55,7 +55,7 @@ def _solve(data: Source, factor: Factor, ridge: Floats | None) -> tuple[Floats, 
     coef[:, 0] = data.target_shift
     if "gram" in data.known:
         gram = statistics.gram(data)
-        pulls, squares_left = gram[width:, :width].copy(), gram.diagonal()[width:].copy()
+        pulls, squares_left = gram[width:, :width], gram.diagonal()[width:].copy()
     else:
         pulls, squares_left = residual_products(data, coef)
     # The share of its error that a step leaves.

@@ -71,7 +71,7 @@ def is_wide(problem: Problem) -> bool:
     if data.width < max(2 * data.n_rows + 2, 200) or data.n_rows > LARGEST_MATRIX or data.streams:
         return False
     if not problem.penalty.l2.any():
-        return problem.is_least_squares
+        return problem.is_least_squares and (data.is_dense or data.n_rows <= 1000)
     return data.n_rows**3 / 50 < 300 * data.n_rows * data.X.pass_cost
 
 
