@@ -68,12 +68,15 @@ def in_order(
     One thread finishes them all, so the learner's table stays in one core's cache. An error waits
     its turn too, so the first in the input is the one raised.
     """
-    reading, changed = threading.Lock(), threading.Condition()
+    reading, leading, changed = threading.Lock(), threading.Lock(), threading.Condition()
     ready: dict[int, Any] = {}
     taken, finished, stopped, exhausted = 0, 0, False, False
 
     def may_prepare() -> bool:
         return not exhausted and taken < finished + _AHEAD
+
+    def has_work() -> bool:
+        return finished in ready or may_prepare() or stopped
 
     def prepare_next() -> None:
         nonlocal taken, exhausted
@@ -92,7 +95,7 @@ def in_order(
         nonlocal finished
         while not stopped:
             with changed:
-                changed.wait_for(lambda: finished in ready or may_prepare() or stopped)
+                changed.wait_for(has_work)
                 result = ready.pop(finished, None)
             if result is _END:
                 return
@@ -122,6 +125,5 @@ def in_order(
                 stopped = True
                 changed.notify_all()
 
-    leading = threading.Lock()
     with use_threads(n_jobs, SMALL):
         each(work, range(_MOST_THREADS))

@@ -73,5 +73,8 @@ class Hessian:
         if self.loss.shape:
             width, classes = self.anchor.shape
             blocks = self.matrix.reshape(width, classes, width, classes)
-            for j in np.flatnonzero(penalty.free[::classes] | penalty.smooth):
-                blocks[j, :, j, :] += blocks[j, :, j, :].trace() / classes**2
+            # A bound may need a move that way, so there the curvature must not stand in its way.
+            unpenalised = (penalty.l1 + penalty.l2 == 0)[::classes]
+            shares = np.where(penalty.free[::classes] | penalty.smooth, 1.0, 1e-8 * unpenalised)
+            for j in np.flatnonzero(shares):
+                blocks[j, :, j, :] += shares[j] * blocks[j, :, j, :].trace() / classes**2
