@@ -43,15 +43,15 @@ def newton(
     settings: Settings,
     start: Floats | None,
 ) -> Iterator[Solution]:
-    solver = _Newton(method, problem, settings)
-    solver.aim = settings.aim(problem.data, len(strengths))
+    solver = _Newton(method, problem, settings, len(strengths))
     guess = solver.start(strengths[0]) if start is None else solver.objective.centre(start)
     return solver.objective.follow(solver.minimise, strengths, guess)
 
 
 class _Newton:
-    def __init__(self, method: Method, problem: Problem, settings: Settings) -> None:
-        self.method, self.problem, self.settings, self.aim = method, problem, settings, settings.tol
+    def __init__(self, method: Method, problem: Problem, settings: Settings, fits: int = 1) -> None:
+        self.method, self.problem, self.settings = method, problem, settings
+        self.aim, self.alone = settings.aim(problem.data, fits), fits == 1
         self.sample = _sample(problem.data, math.prod(problem.shape))
         self.objective = Objective(problem, self.sample)
         if self.objective.null_loss < 1e-6:  # The sample may have missed every event.
@@ -97,7 +97,9 @@ class _Newton:
         point, done, limit = self._approach(objective.first_point(guess, penalty), penalty)
         curvature.begin(polish=self.aim < self.settings.tol)
         may_separate = self.problem.loss.levels_off and self.has_free_slopes
-        may_approximate = self.settings.tol > _FULL_NEWTON
+        # A lone fit can afford a last step on the exact Hessian if that costs about a pass.
+        cheap = self.alone and curvature.share == 1 and curvature.cost < 2
+        may_approximate = self.settings.tol > _FULL_NEWTON and not cheap
         status, receding = Status.ITERATION_LIMIT, None
         while done < limit:
             done += 1
