@@ -35,7 +35,7 @@ def _run(folder: Path, workload: str, name: str, budget: float) -> dict[str, Any
     python = os.environ.get(f"{name.split()[0].upper()}_PYTHON", sys.executable)
     command = [python, "-m", "benchmarks.runner", str(folder), workload, name, str(budget)]
     try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=60 + 20 * budget)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=30 + 13 * budget)
     except subprocess.TimeoutExpired:
         return {"problem": "timed out"}
     if done.returncode:

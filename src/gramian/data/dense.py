@@ -17,6 +17,8 @@ _COMPILED_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _PROBES = 15
 # Products with fewer multiplications are not worth compiling a kernel for.
 _FEW = 200_000
+# Rows longer than this are read a few at a time, from end to end.
+_WIDE = 1000
 # Products may apply the shift afterwards while that loses at most four digits.
 _FAR = 1e4
 
@@ -74,9 +76,7 @@ class Dense(Block):
             return super().matvec(coef)
         values, shift = self._for_blas()
         with np.errstate(invalid="ignore", over="ignore"):
-            out = matmul(values, coef[1:])
-            out += self.constant * coef[0] - shift @ coef[1:]
-        return out
+            return matmul(values, coef[1:], self.constant * coef[0] - shift @ coef[1:])
 
     def rmatvec(self, vector: Floats) -> Floats:
         values, shift = self._for_blas()
@@ -151,36 +151,45 @@ def _select(values: Array, chosen: Indices, axis: int) -> Array:
     return out
 
 
-def matmul(values: Floats, coef: Floats) -> Floats:
-    """values @ coef."""
+def matmul(values: Floats, coef: Floats, plus: Floats | None = None) -> Floats:
+    """values @ coef, plus a row."""
     if coef.ndim == 1 or not values.flags.c_contiguous or values.size * coef.shape[1] < _FEW:
-        return values @ coef
+        product = values @ coef
+        return product if plus is None else np.add(product, plus, out=product)
     right = _padded(coef, TILE_WIDTH)
     out = np.zeros((len(values), right.shape[1]))
     tiles.add_product(values.T, right, out, 256)
-    return np.ascontiguousarray(out[:, : coef.shape[1]])
+    return _resized(out, zeros(coef.shape[1]) if plus is None else plus)
 
 
 def _transposed_matmul(vector: Floats, values: Floats) -> Floats:
     """vector.T @ values."""
     if vector.ndim == 1 or not values.flags.c_contiguous or values.size * vector.shape[1] < _FEW:
         return vector.T @ values
-    if vector.shape[1] > TILE_HEIGHT:
+    if vector.shape[1] > TILE_HEIGHT and values.shape[1] <= _WIDE:
         right = _padded(vector, TILE_WIDTH)
         out = np.zeros((values.shape[1], right.shape[1]))
         tiles.add_product(values, right, out, 32)
         return out[:, : vector.shape[1]].T
     left = _padded(vector, TILE_HEIGHT)
     out = np.zeros((left.shape[1], values.shape[1]))
-    tiles.add_product(left, values, out, 16 if values.shape[1] > 1000 else 64)
+    tiles.add_product(left, values, out, 16 if values.shape[1] > _WIDE else 64)
     return out[: vector.shape[1]]
 
 
 def _padded(matrix: Floats, multiple: int) -> Floats:
     count = matrix.shape[1]
-    padded = np.zeros((len(matrix), count + -count % multiple))
-    padded[:, :count] = matrix
-    return padded
+    return _resized(np.ascontiguousarray(matrix), zeros(count + -count % multiple))
+
+
+@kernel
+def _resized(matrix: Floats, plus: Floats) -> Floats:
+    """`plus` added to each row, cut or padded to its length. NumPy is slow on such short rows."""
+    out, shared = np.empty((len(matrix), len(plus))), min(len(plus), matrix.shape[1])
+    for i in range(len(matrix)):
+        for j in range(len(plus)):
+            out[i, j] = plus[j] + matrix[i, j] if j < shared else plus[j]
+    return out
 
 
 @kernel

@@ -177,6 +177,8 @@ class InMemory(Source):
         gathering = 0 if self.index is None else 3 * self.X.row_size
         work = self.n_rows * ((cost or self.X.pass_cost) + gathering)
         count = min(int(work / max(_BLOCK_TIME, _MERGE_TIME * (size or self.width))), self.n_rows)
+        if work > max(_BLOCK_TIME / 2, _MERGE_TIME * (size or self.width)):
+            count = min(max(count, 2), self.n_rows)
         count = max(count, self.n_rows // self.X.most_rows if size < 1000 else 0)
         if count < 2:
             return function(self.whole)

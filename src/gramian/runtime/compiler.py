@@ -9,14 +9,14 @@ from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import overload_method
+from numba.extending import overload_method, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 # Sums may be reordered, which lets loops vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract"}
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Helpers do not allocate, so they can skip reference counting, which is slow in an inner loop.
 _INLINE = {**_OPTIONS, "forceinline": True, "fastmath": False, "_nrt": False}
 _SHARED_SOURCES = (
@@ -52,8 +52,8 @@ def inlined(function: Function) -> Function:
 
 
 def inlined_loop(function: Function) -> Function:
-    """An inlined helper whose sums may be reordered."""
-    return cast(Function, numba.njit(**{**_INLINE, "fastmath": _REORDER})(function))
+    """An inlined helper whose sums may be reordered. Only kernels get its compiled form."""
+    return cast(Function, register_jitable(**{**_INLINE, "fastmath": _REORDER})(function))
 
 
 @cache

@@ -11,7 +11,7 @@ import numpy as np
 
 from gramian.arrays import Floats, Indices
 from gramian.penalty import Penalty, penalty_change
-from gramian.runtime.compiler import inlined, inlined_loop, kernel
+from gramian.runtime.compiler import inlined_loop, kernel
 from gramian.solvers.factor import upper_root
 from gramian.solvers.gap import duality_gap
 from gramian.solvers.objective import Point, Step
@@ -132,7 +132,7 @@ def _update_gradient(
     return reach
 
 
-@inlined
+@inlined_loop
 def _kink(face: _Face, penalty: Penalty, j: int, direction: float) -> float:
     """Where coefficient j must stop when it moves in this direction."""
     crossing = penalty.l1[j] > 0 and face.signs[j] * direction < 0
@@ -191,7 +191,7 @@ def _descend(face: _Face, size: int, penalty: Penalty) -> int:
         size = _leave(face, size, blocker)
 
 
-@inlined
+@inlined_loop
 def _descent(face: _Face, penalty: Penalty, j: int) -> float:
     """The rate at which the objective falls as coefficient j moves, signed by the direction."""
     coef, l1 = face.coef[j], penalty.l1[j]

@@ -18,11 +18,12 @@ from gramian.solvers.objective import null_coef
 from gramian.solvers.problem import PathSolver, Problem, Settings
 from gramian.solvers.solution import Solution, Status
 
-_BATCH = 8
+# The penalties to check at once: a tile of them, or more where calls cost more than arithmetic.
+_BATCH, _SMALL_BATCH, _SMALL = 8, 16, 500_000
 # A batch spans at most this fall in strength, or its working set would be large and poorly chosen.
 _SPAN = 0.5
 # Columns are candidates when their gradient reaches this share of their L1 weight.
-_NEAR = 0.85
+_NEAR = 0.93
 _MOST_ROUNDS = 100
 
 
@@ -39,8 +40,9 @@ def working_set(
     columns = np.flatnonzero(always | _nonzero(coef))
     entries = entry_strengths(problem, columns, problem.take(columns), [coef[columns]])
     outlook, done, rounds = entries[0], 0, 0
+    most = _SMALL_BATCH if data.size < _SMALL else _BATCH
     while done < len(strengths):
-        batch = _next_batch(strengths, done)
+        batch = _next_batch(strengths, done, most)
         columns = _choose(problem, always | _nonzero(coef), outlook, batch[-1])
         part = problem.take(columns)
         solutions = list(
@@ -66,15 +68,15 @@ def working_set(
             yield solution
             done, rounds = done + 1, 0
         if done < len(strengths):
-            outlook = _outlook(entries, batch, _next_batch(strengths, done))
+            outlook = _outlook(entries, batch, _next_batch(strengths, done, most))
 
 
 def _nonzero(coef: Floats) -> Array:
     return coef != 0 if coef.ndim == 1 else np.count_nonzero(coef, axis=1) > 0
 
 
-def _next_batch(strengths: Sequence[float], done: int) -> list[float]:
-    batch = list(strengths[done : done + _BATCH])
+def _next_batch(strengths: Sequence[float], done: int, most: int) -> list[float]:
+    batch = list(strengths[done : done + most])
     return batch[: 1 + sum(strength >= _SPAN * batch[0] for strength in batch[1:])]
 
 
