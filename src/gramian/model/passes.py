@@ -101,7 +101,7 @@ class _Encoder:
         if self.category is not None:
             return self.category.codes(frame).astype(np.float64)
         y = compute(self.plan.response, frame)
-        return y.copy() if self.classes is None else np.searchsorted(self.classes, y).astype(float)
+        return y.copy() if self.classes is None else _positions(self.classes, y)
 
     def weights(self, frame: pl.DataFrame) -> Array | None:
         return None if self.plan.weight is None else numbers(frame[self.plan.weight]).copy()
@@ -117,6 +117,10 @@ class _Encoder:
             for seed, name in enumerate(self.clusters)
         ]
         return np.column_stack(ways if len(ways) == 1 else [*ways, 3 * ways[0] + ways[1]])
+
+
+def _positions(classes: Array, y: Array) -> Array:
+    return (y > classes[0] if len(classes) == 2 else np.searchsorted(classes, y)).astype(float)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
