@@ -72,7 +72,9 @@ class Dense(Block):
         return 5 + self.row_size * (0.3 + self.row_size / 110)
 
     def matvec(self, coef: Floats) -> Floats:
-        if coef.ndim == 1 and self.values.size < _FEW and self.values.flags.c_contiguous:
+        # Our own loop starts sooner than BLAS, and needs no shifted or converted copy.
+        slow_for_blas = self.values.size < _FEW or self.far or self.values.dtype == np.float32
+        if coef.ndim == 1 and slow_for_blas and self.values.flags.c_contiguous:
             return super().matvec(coef)
         values, shift = self._for_blas()
         with np.errstate(invalid="ignore", over="ignore"):
