@@ -103,3 +103,8 @@ def check_one(seed):
 def test_fits_are_optimal_or_say_they_are_not(first):
     for seed in range(first, first + PER_TEST):
         check_one(seed)
+
+
+@pytest.mark.parametrize("seed", [3983, 4768, 8181, 9474])
+def test_rare_hard_problems(seed):
+    check_one(seed)

@@ -38,6 +38,7 @@ _NEWTON = {
 _LARGEST_ON_REQUEST = 20_000
 # Wider than this, L-BFGS spends more on its memory than it saves in passes.
 _WIDEST_FOR_LBFGS = 2000
+_ALWAYS_EXACT = 800
 
 
 def solve(problem: Problem, settings: Settings, start: Floats | None = None) -> Solution:
@@ -148,7 +149,9 @@ def _iterate(
 def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
     if name == "auto":
         name, passes = _matrix_free(problem, fits)
-        name = "newton" if _prefers_hessian(problem, passes, name == "cd") else name
+        # Coordinate descent can crawl, so the exact method is worth it for as long as it is quick.
+        quick = name == "cd" and np.prod(problem.shape) <= _ALWAYS_EXACT
+        name = "newton" if quick or _prefers_hessian(problem, passes, name == "cd") else name
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])
     if name in ("cg", "cd"):
