@@ -19,6 +19,8 @@ class Coded(Block):
     """
 
     def __init__(self, numbers: Dense, places: Indices, codes: Array, n_columns: int) -> None:
+        # Kernels read a code of -1 as a zero in the first column, so there must be one.
+        codes = codes if n_columns else codes[:, :0]
         self.numbers, self.places, self.codes = numbers, places, codes
         self.n_rows, self.width, self.constant = len(codes), n_columns + 1, numbers.constant
         self.row_size = len(places) + codes.shape[1]
