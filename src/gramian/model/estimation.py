@@ -28,9 +28,10 @@ from gramian.solvers import (
 )
 from gramian.solvers.firth import fit_firth
 from gramian.solvers.huber_scale import fit_huber
+from gramian.solvers.problem import TIGHTEST
 
 HUBER_EPSILON = 1.35
-_EXACT = Settings(tol=1e-12)
+_EXACT = Settings(tol=TIGHTEST)
 _PENALISED = Settings(tol=1e-10)
 
 

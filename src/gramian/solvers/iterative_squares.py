@@ -11,7 +11,7 @@ from gramian.solvers.conjugate_gradients import ConjugateGradients
 from gramian.solvers.coordinate_descent import CoordinateDescent
 from gramian.solvers.gap import LEAST_CURVATURE
 from gramian.solvers.objective import Objective
-from gramian.solvers.problem import Problem, Settings
+from gramian.solvers.problem import TIGHTEST, Problem, Settings
 from gramian.solvers.solution import Solution, Status
 
 _MOST_RESTARTS = 6
@@ -30,7 +30,7 @@ def iterative_squares(
     model = build(problem.data, problem.loss, objective.null, settings.max_iter)
     # A gap is quadratic in the error of ridge coefficients, which should match a direct solve.
     aim = settings.aim(problem.data, len(strengths))
-    aim = aim**1.6 if problem.penalty.smooth else max(aim, 1e-12)
+    aim = aim**1.6 if problem.penalty.smooth else max(aim, TIGHTEST)
 
     def minimise(guess: Floats | None, penalty: Penalty) -> Solution:
         point, done = objective.first_point(guess, penalty), 0

@@ -13,7 +13,7 @@ from gramian.penalty import no_penalty
 from gramian.runtime.compiler import kernel
 from gramian.solvers.factor import Factor
 from gramian.solvers.factorise import factorise
-from gramian.solvers.problem import PERFECT_FIT, Problem, Settings
+from gramian.solvers.problem import PERFECT_FIT, TIGHTEST, Problem, Settings
 from gramian.solvers.solution import Solution, Status
 
 DIRECT = ("cholesky", "qr", "svd")
@@ -40,7 +40,7 @@ def least_squares(
         if len(factor.dependent):
             coef = coef + data.uncentre(factor.towards_minimum_norm(coef))
             dependent = tuple(int(j) - 1 for j in factor.involved() if penalty.l2[j] == 0)
-        status = Status.CONVERGED if gap <= max(settings.tol, 1e-12) else Status.STALLED
+        status = Status.CONVERGED if gap <= max(settings.tol, TIGHTEST) else Status.STALLED
         loss = squares / (2 * data.total_weight)
         rank = factor.rank if ridge is None else None
         yield Solution(
