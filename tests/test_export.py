@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose
 
 import gramian
 from gramian.cli import run
-from gramian.errors import ExtrapolationWarning
+from gramian.errors import ExtrapolationWarning, RankWarning
 from gramian.formula.columns import numbers
 
 TYPES = {
@@ -207,8 +207,91 @@ def test_imputation_in_a_loaded_model(score, tmp_path):
 @pytest.mark.parametrize("missing", ["drop", "impute"])
 def test_an_unseen_level_has_no_prediction(score, missing):
     model = gramian.fit("y ~ x:g + C(i):h", TRAIN, alpha=0.01, missing=missing)
-    new = TRAIN[:4].with_columns(g=pl.Series(["a", "A", "a", "a "]), i=pl.Series([1, 1, 9, 1]))
+    new = TRAIN[:4].with_columns(g=pl.Series(["a", "A", "a", "aa"]), i=pl.Series([1, 1, 9, 1]))
     assert np.isnan(score(model, new)).tolist() == [False, True, True, True]
+
+
+def aliased(formula, data, *arguments, **options):
+    with pytest.warns(RankWarning):
+        return gramian.fit(formula, data, *arguments, **options)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        ("y ~ g * C(i) + x", "gaussian"),
+        ("y ~ 0 + g:C(i) + moment", "gaussian"),
+        ("y ~ g:C(i):x + poly(z, 2)", "gaussian"),
+        ("y ~ g:C(i):spline(x, 2)", "gaussian"),
+        ("count ~ g * C(i) + offset(log(exposure))", "poisson"),
+        ("h ~ g * C(i)", "multinomial"),
+    ],
+)
+def test_an_empty_cell_has_no_prediction(score, formula, family):
+    frame = sample(1500, 5)
+    empty = frame.select(pl.format("{}{}", "g", "i").is_in(["a1", "a3", "c1", "d4", "e5"]))
+    empty = empty.to_series()
+    model = aliased(formula, frame.filter(~empty), family)
+    assert_agrees(score, model, frame.filter(~empty))
+    assert np.isnan(score(model, frame.filter(empty))).all()
+
+
+@pytest.mark.parametrize(("scale", "origin"), [(1, 0), (1e-9, 0), (1e6, 1e12)])
+def test_a_row_off_a_numeric_relation_has_no_prediction(score, scale, origin):
+    x, z = TRAIN["x"] * scale + origin, TRAIN["z"] * scale
+    frame = TRAIN.with_columns(x, z, s=x + 2 * z, d=x - z, zero=0.0, tenth=0.1)
+    model = aliased("y ~ x + z + s + d + zero + tenth", frame)
+    assert_agrees(score, model, frame)
+    for steps in [
+        {"s": 1},
+        {"d": 1},
+        {"s": 1, "d": -1},
+        {"s": 1, "d": 1},
+        {"zero": 1},
+        {"tenth": 1},
+    ]:
+        off = frame[:9].with_columns(pl.col(n) + k * scale / 100 for n, k in steps.items())
+        quiet = warnings.catch_warnings(action="ignore", category=ExtrapolationWarning)
+        with quiet, pytest.raises(RankWarning, match="cannot estimate 9 row"):
+            model.predict(off)
+        assert np.isnan(score(model, off)).all()
+
+
+def test_a_sparse_files_aliased_feature_is_read(score, tmp_path):
+    path = tmp_path / "rows.svm"
+    path.write_text("1 3:1 7:2\n2 3:2 7:4\n0 3:-1 7:-2\n4 3:4 7:8\n")
+    model = aliased("y ~ .", path)
+    model.columns = ["x3", "x7"]
+    found = score(model, pl.DataFrame({"x3": [1, 1], "x7": [2, 3]}))
+    assert_allclose(found, [model.predict(path)[0], np.nan])
+
+
+@pytest.mark.parametrize("unit", [1e-120, 1e120])
+def test_a_spline_in_any_unit(score, unit):
+    frame = TRAIN.with_columns(pl.col("z") * unit)
+    assert_agrees(score, gramian.fit("y ~ spline(z, 4)", frame), frame[:30])
+
+
+@pytest.mark.parametrize("dialect", ["sqlite", "duckdb", "postgres"])
+@pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
+def test_sql_reads_padded_levels_as_predict_does(dialect, dtype):
+    frame = TRAIN.with_columns(pl.format(" {}  ", "g").cast(dtype))
+    model = gramian.fit("y ~ g", frame)
+    found = in_database(dialect, model, frame.cast({"g": pl.String}))
+    assert_allclose(found, model.predict(frame), rtol=1e-9)
+
+
+def test_sqlite_reads_an_imported_csv_file():
+    """There every cell is text, and a column may compare without regard to case."""
+    frame = TRAIN.with_columns(pl.col("h").replace("v", "U"))
+    model = gramian.fit("y ~ x + flag + day + h", frame, missing="impute")
+    cells = frame["x", "flag", "day", "h"].cast(pl.String)
+    with closing(connect("sqlite")) as db:
+        db.execute("CREATE TABLE t (x TEXT, flag TEXT, day TEXT, h TEXT COLLATE NOCASE)")
+        db.executemany("INSERT INTO t VALUES (?, ?, ?, ?)", cells.rows())
+        db.execute("UPDATE t SET flag = UPPER(flag) WHERE rowid % 2")
+        found = db.execute(f"SELECT {model.to_sql('sqlite')} FROM t").fetchall()
+    assert_allclose(np.ravel(found), model.predict(frame), rtol=1e-9)
 
 
 def test_awkward_names_and_levels_stay_text(score):
@@ -333,3 +416,15 @@ def test_command(tmp_path, monkeypatch, capsys):
         assert run(["export", "m.json", *options]) == 1
         assert message in capsys.readouterr().err
     assert sorted(os.listdir()) == ["m.json", "m.onnx"]
+
+
+@pytest.mark.parametrize("options", [["--sql", "sqlite"], ["--onnx", "m.onnx"]])
+def test_a_streamed_model_is_refused(tmp_path, monkeypatch, capsys, options):
+    monkeypatch.chdir(tmp_path)
+    gramian.stream(TRAIN, "won ~ x + g", bits=10).save("m.json")
+    assert run(["export", "m.json", *options]) == 1
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert "hashes its features" in printed.err
+    assert "gramian fit" in printed.err
+    assert os.listdir() == ["m.json"]

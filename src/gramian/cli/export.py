@@ -29,7 +29,10 @@ def export(
     check_outputs({"--onnx": onnx}, [model])
     loaded = gramian.load(model)
     if not isinstance(loaded, gramian.Model):
-        raise ValueError("A streamed model hashes its features, so it cannot be exported.")
+        raise ValueError(
+            "A streamed model hashes its features, so it cannot be exported. Score it with "
+            "gramian predict, or export a model from gramian fit."
+        )
     expression = "" if sql is None else loaded.to_sql(sql) + "\n"
     if onnx is not None:
         loaded.to_onnx(onnx)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from itertools import compress
 
 import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal
@@ -22,13 +23,13 @@ class Scoring:
     """A model as it is exported: its inputs, and a column of coefficients for each score."""
 
     def __init__(self, design: Design | IndexedDesign, fit: Inference) -> None:
-        self.fit, self.shift = fit, fit.shift
-        self.coef = fit.centred.reshape(design.width, -1)
+        coef, relation = fit.centred.reshape(design.width, -1), _one_relation(fit)
+        used = np.ones(design.width, bool)
         if isinstance(design, IndexedDesign):
-            used = np.flatnonzero(self.coef[1:].any(axis=1))
-            self.coef, self.shift = self.coef[np.append(0, used + 1)], fit.shift[used]
-            design = _with_columns(design.intercept, [design.names[k + 1] for k in used])
-        self.design, self.text_inputs = design, text_inputs(design)
+            used[1:] = coef[1:].any(axis=1) | (relation[1:] != 0)
+            design = _with_columns(design.intercept, list(compress(design.names, used))[1:])
+        self.fit, self.design, self.text_inputs = fit, design, text_inputs(design)
+        self.coef, self.relation, self.shift = coef[used], relation[used], fit.shift[used[1:]]
         #: The classes of a multinomial model, each of which has an output.
         self.classes = fit.classes if fit.centred.ndim == 2 else ()
 
@@ -42,6 +43,8 @@ class Scoring:
         if self.design.offsets:  # No exposure, whose logarithm is -inf, does have a prediction.
             unexposed = apply("and", *(apply("=", v, -math.inf) for v in (offset, scores[0])))
             known = apply("or", known, unexposed)
+        if self.relation.any():
+            known = apply("and", known, apply("<=", apply("abs", walk.linear(self.relation)), 1.0))
         for condition in walk.required.values():
             known = apply("and", known, condition)
         return [target.choose([(known, mean)], math.nan) for mean in self._means(target, scores)]
@@ -135,13 +138,11 @@ class _Walk:
         """A weighted sum of its columns: a cubic between knots, and a line beyond them."""
         knots = np.array(variable.knots)
         span = knots[-1] - knots[0]
-        taylor = [
-            variable.curves((knots - knots[0]) / span, nu=k) @ weights / math.factorial(k) / span**k
-            for k in range(4)
-        ]
+        places = (knots - knots[0]) / span
+        taylor = [variable.curves(places, nu=k) @ weights / math.factorial(k) for k in range(4)]
 
         def piece(knot: int, degree: int) -> Value:
-            step, value = self._less(x, knots[knot]), taylor[degree][knot]
+            step, value = self.apply("/", self._less(x, knots[knot]), span), taylor[degree][knot]
             for k in reversed(range(degree)):
                 value = self.apply("+", taylor[k][knot], self.apply("*", step, value))
             return value
@@ -164,6 +165,18 @@ class _Walk:
 
     def _product(self, factors: Sequence[Value]) -> Value:
         return reduce(lambda left, right: self.apply("*", left, right), factors)
+
+
+def _one_relation(fit: Inference) -> Floats:
+    """Coefficients whose product with a row exceeds 1 in size if the fit cannot estimate it.
+
+    A test for each relation among aliased columns would copy the formula once for each empty cell.
+    Their sum needs one copy, and arbitrary weights keep two breaches from cancelling in it.
+    """
+    if fit.relations is None:
+        return np.zeros(len(fit.centred))
+    weights = np.random.default_rng(0).uniform(0.5, 1, fit.relations.shape[1])
+    return fit.relations @ (weights / np.max(weights))
 
 
 def _with_columns(intercept: bool, names: list[str]) -> Design:

@@ -96,7 +96,10 @@ class _Sql:
             microseconds = self._cast(_MICROSECONDS[self.dialect].format(column), "double")
             text = f"({microseconds} / 864e8)"
         elif self.dialect == "sqlite":  # A bare cast would turn '' or 'NA' into 0.
-            text = f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN {column} * 1.0 END"
+            text = f"CASE WHEN {column} = CAST({column} AS NUMERIC) THEN {column} * 1.0"
+            if given.kind == "boolean":  # An imported CSV file leaves them as words.
+                text += f" WHEN {column} LIKE 'true' THEN 1.0 WHEN {column} LIKE 'false' THEN 0.0"
+            text += " END"
         elif given.kind == "boolean":
             text = self._cast(self._cast(column, "int"), "double")
         else:
@@ -108,7 +111,7 @@ class _Sql:
         return _Code(f"COALESCE({text}, {self._write(fill)})")
 
     def text(self, given: Input, fill: str | None, levels: Sequence[str]) -> _Code:
-        text = self._cast(self.name(given.name), "text")
+        text = f"TRIM({self._cast(self.name(given.name), 'text')})"
         return _Code(text if fill is None else f"COALESCE({text}, {self._write(fill)})")
 
     def apply(self, operation: str, *arguments: Value) -> _Code:
