@@ -195,7 +195,7 @@ def test_commands_load_only_what_they_need(run):
     assert run("--version").out == f"gramian {gramian.__version__}\n"
     assert "houses.csv" in run("fit", "--help").out
     assert not loaded_by("--help") & {"numpy", "polars", "numba", "rich"}
-    unwanted = {"sklearn", "matplotlib", "scipy.stats", "pandas", "pyarrow"}
+    unwanted = {"sklearn", "matplotlib", "scipy.stats", "pandas", "pyarrow", "jinja2", "rich.text"}
     assert not loaded_by("fit", "data.csv", FORMULA) & unwanted
 
 

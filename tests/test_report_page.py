@@ -21,14 +21,14 @@ a, b, noise = rng.standard_normal((3, 2000))
 chance, first = rng.random(2000), np.arange(2000) == 0
 
 
-def titles(formula="y ~ .", family="gaussian", se=None, rows=None, alpha=None, **columns):
+def titles(formula="y ~ .", family="gaussian", errors=None, rows=None, alpha=None, **columns):
     frame = pl.DataFrame({"a": a, "b": b} | columns if len(columns["y"]) == 2000 else columns)
     with warnings.catch_warnings(action="ignore"):
-        return titles_of(gramian.fit(formula, frame[:rows], family, alpha=alpha), se)
+        return titles_of(gramian.fit(formula, frame[:rows], family, alpha=alpha), **errors or {})
 
 
-def titles_of(model, se=None):
-    return [concern.title for concern in concerns(model._results(model.summary(se), "qq"))]
+def titles_of(model, **errors):
+    return [concern.title for concern in concerns(model._results(model.summary(**errors), "qq"))]
 
 
 OVERDISPERSED = {"y": rng.poisson(np.exp(2 + a / 4) * rng.gamma(3, 1 / 3, 2000))}
@@ -72,12 +72,18 @@ def test_each_trouble_is_found_first(title):
         {"y": np.argmax(np.c_[a, b, -a] + rng.gumbel(size=(2000, 3)), 1), "family": "multinomial"},
         {"y": rng.poisson(np.exp(a - 3)), "family": "poisson"},
         {"y": rng.gamma(1, np.exp(a)), "family": "gamma"},
-        FUNNEL | {"se": "HC3"},
-        OVERDISPERSED | {"family": "poisson", "se": "HC3"},
+        FUNNEL | {"errors": {"se": "HC3"}},
+        WAVES | {"errors": {"lags": 10}},
+        WAVES | {"errors": {"cluster": np.arange(2000) // 50}},
+        OVERDISPERSED | {"family": "poisson", "errors": {"se": "HC3"}},
     ],
 )
 def test_no_alarm_for_a_sound_fit_or_after_the_remedy(clean):
     assert titles(**clean) == []
+
+
+def test_spread_that_follows_a_predictor_and_not_the_fitted_values():
+    assert titles(y=3 * a + noise * np.exp(b / 3)) == ["Unequal variance"]
 
 
 def test_significant_but_slight_flaws_in_a_million_rows_raise_no_alarm():

@@ -10,7 +10,10 @@ from scipy import sparse
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import gramian
-from gramian.report import canvas, classifier_plots, plots, residual_plots
+from gramian.report import plots
+from gramian.report.plots import canvas, classes
+from gramian.report.plots.residuals import plot_histogram, plot_qq, plot_residuals
+from gramian.report.results import Results
 
 from support import Z, y, yb
 
@@ -29,20 +32,20 @@ def labels(ax):
 def test_a_million_rows_are_thinned_and_the_outliers_kept():
     x, residuals = np.random.default_rng(0).standard_normal((2, 1_000_000))
     x[:3], residuals[:3] = [0, 1, 9], [40, 25, 0]
-    for figure in (residual_plots.plot_residuals(x, residuals), residual_plots.plot_qq(residuals)):
+    for figure in (plot_residuals(x, residuals), plot_qq(residuals)):
         marks = figure.axes[0].collections[0].get_offsets()
         assert len(marks) < 16_000
         assert {40, 25, residuals.min()} <= set(marks[:, 1].tolist())
     assert canvas.thin(x, residuals)[1].sum() == len(x)
-    ax = residual_plots.plot_histogram(residuals).axes[0]
+    ax = plot_histogram(residuals).axes[0]
     assert sum(bar.get_height() for bar in ax.patches) == len(x) - 2
     assert [text.get_text() for text in ax.texts] == ["2 rows →\nup to 40"]
 
 
 @pytest.mark.parametrize("residuals", [np.zeros(5), np.full(9000, 1e20), np.ones(1)])
 def test_residuals_without_spread(residuals):
-    assert len(drawn(residual_plots.plot_qq(residuals)).collections[0].get_offsets())
-    bars = drawn(residual_plots.plot_histogram(residuals)).patches
+    assert len(drawn(plot_qq(residuals)).collections[0].get_offsets())
+    bars = drawn(plot_histogram(residuals)).patches
     assert sum(bar.get_height() for bar in bars) == len(residuals)
 
 
@@ -52,12 +55,12 @@ def test_curves_match_scikit_learn_with_ties_and_weights(places):
     scores, weights = rng.random(50_000).round(places), rng.integers(0, 4, 50_000) / 2
     happened = 1 * (rng.random(50_000) < scores**2)
     area = roc_auc_score(happened, scores, sample_weight=weights)
-    ax = classifier_plots.plot_roc(happened, scores, weights=weights).axes[0]
+    ax = classes.plot_roc(happened, scores, weights=weights).axes[0]
     assert labels(ax) == [f"AUC {area:.3f}"]
     across, up = ax.lines[0].get_data()
     assert len(across) < 5000
     assert np.trapezoid(up, across) == pytest.approx(area, abs=1e-4)
-    ax = classifier_plots.plot_precision_recall(happened, scores, weights=weights).axes[0]
+    ax = classes.plot_precision_recall(happened, scores, weights=weights).axes[0]
     precision = average_precision_score(happened, scores, sample_weight=weights)
     assert labels(ax) == [f"Average precision {precision:.3f}"]
 
@@ -128,6 +131,30 @@ def test_a_model_plots_its_own_numbers():
     assert overview._repr_png_().startswith(b"\x89PNG")
     with pytest.raises(ValueError, match=r"no plot 'roc'.*'qq'"):
         model.plot("roc")
+    with pytest.raises(ValueError, match="no plot 'cv', which needs alpha="):
+        model.plot("cv")
+
+
+@pytest.mark.parametrize("unit", [1, 1e3, 1e-2, 1e-6])
+def test_ratios_are_drawn_about_one(unit):
+    rng = np.random.default_rng(0)
+    strong, idle = rng.standard_normal((2, 500))
+    columns = {"y": rng.logistic(size=500) < strong, "strong": strong * unit, "idle": idle}
+    summary = gramian.fit("y ~ .", columns, "binomial").summary(exponentiate=True)
+    ax = drawn(plots.plot(Results(replace(summary, exponentiate=True)), "coefficients"))
+    assert (ax.get_xscale(), ax.lines[0].get_xdata()[0]) == ("log", 1)
+    marks = ax.collections[1]
+    assert marks.get_offsets()[1, 0] == summary.table["estimate"][2]
+    assert [tuple(colour) == (1, 1, 1, 1) for colour in marks.get_facecolors()] == [False, True]
+
+
+@pytest.mark.parametrize("alpha", [None, 1e-3])
+def test_the_strongest_of_many_coefficients_are_shown(alpha):
+    X = np.random.default_rng(0).standard_normal((400, 41))
+    columns = {f"x{j}": X[:, j] for j in range(40)} | {"y": X[:, 5:35].sum(axis=1) + X[:, 40]}
+    ax = gramian.fit("y ~ .", columns, alpha=alpha).plot("coefficients").axes[0]
+    assert [text.get_text() for text in ax.get_yticklabels()] == [f"x{j}" for j in range(5, 35)]
+    assert ax.get_title("left").endswith(f"the 30 {'largest' if alpha else 'clearest'} of 40")
 
 
 def test_pyplot_and_scikit_learn_stay_unloaded():

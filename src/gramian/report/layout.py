@@ -134,7 +134,7 @@ def _table(summary: "Summary") -> tuple[list[str], list[Row], str]:
         omitted.append(f"the last {counted(len(table) - _MOST_ROWS, 'row')}")
         table = table.head(_MOST_ROWS)
     offered = {
-        "estimate": ("Estimate", wording.number),
+        "estimate": ("Ratio" if summary.exponentiate else "Estimate", wording.number),
         "std_error": ("Std. error", wording.number),
         "statistic": ("Statistic", wording.decimals),
         "p_value": ("p-value", wording.p_value),

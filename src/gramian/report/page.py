@@ -9,7 +9,7 @@ from typing import NamedTuple
 import matplotlib.style
 
 from gramian.io.atomic import atomic_write
-from gramian.report.concerns import concerns, is_settled
+from gramian.report.concerns import concerns
 from gramian.report.markup import render
 from gramian.report.plots import Plot, available
 from gramian.report.results import Results
@@ -42,8 +42,8 @@ def write_report(results: Results, path: str | os.PathLike[str], title: str | No
 
 def page(results: Results, title: str | None = None) -> str:
     plots = available(results)
-    coefficients = [plots.pop(kind) for kind in ("coefficients",) if kind in plots]
-    tuning = [plots.pop(kind) for kind in ("cv", "path", "loss") if kind in plots]
+    coefficients = [plots.pop("coefficients")] if "coefficients" in plots else []
+    tuning = [plots.pop(kind) for kind in ("cv", "path") if kind in plots]
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         return render(
@@ -52,7 +52,6 @@ def page(results: Results, title: str | None = None) -> str:
             summary=results.summary,
             concerns=concerns(results),
             has_rows=results.rows is not None,
-            settled=is_settled(results.summary),
             coefficients=_pictures(coefficients),
             tuning=_pictures(tuning),
             checks=_pictures(list(plots.values())),

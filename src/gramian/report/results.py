@@ -20,7 +20,7 @@ class FittedRows:
     y: Array
     #: Means; for a classifier, the positive class's probability, or (rows, classes) of them.
     fitted: Floats
-    #: Deviance residuals, weighted; for least squares, √weight·(y - fitted), which is the default.
+    #: Deviance residuals, weighted, where the loss is a likelihood.
     residuals: Floats | None = None
     weights: Floats | None = None
     leverage: Floats | None = None
@@ -39,10 +39,19 @@ class FittedRows:
         return bool(np.any(self.y % 1))
 
     @property
-    def errors(self) -> Floats:
-        if self.residuals is not None:
-            return self.residuals
+    def codes(self) -> range:
+        """For a classifier: the values that `y` may take."""
+        return range(self.fitted.shape[1] if self.fitted.ndim == 2 else 2)
+
+    @property
+    def misses(self) -> Floats:
+        """√weight·(y - fitted)."""
         return (self.y - self.fitted) * (1 if self.weights is None else np.sqrt(self.weights))
+
+    @property
+    def errors(self) -> Floats:
+        """The residuals that plots show."""
+        return self.misses if self.residuals is None else self.residuals
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +87,6 @@ class Results:
     breusch_pagan: tuple[float, float] | None = None
     path: PenaltyPath | None = None
     validation: ValidationCurve | None = None
-    loss_history: Floats | None = None
 
 
 def slopes(table: pl.DataFrame) -> pl.DataFrame:

@@ -8,6 +8,8 @@ import polars as pl
 
 from gramian.report import terminal
 
+_PLAIN_WIDTH = 100
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Summary:
@@ -35,6 +37,8 @@ class Summary:
     se: str | None = None
     #: The coverage of the intervals.
     level: float = 0.95
+    #: Whether estimates and limits are odds or rate ratios.
+    exponentiate: bool = False
     #: The fields of `inference.result.Statistics`, or some of them. None and NaN are not shown.
     statistics: Mapping[str, float | None] = field(default_factory=dict)
     #: As in a `Solution`.
@@ -52,11 +56,20 @@ class Summary:
     def is_classifier(self) -> bool:
         return self.family in ("binomial", "multinomial")
 
+    @property
+    def is_settled(self) -> bool:
+        """Short of an optimum, residuals and covariances describe the solver and not the data."""
+        return self.status == "converged" and not self.diverging
+
     def __repr__(self) -> str:
-        return "\n".join(line.plain for line in terminal.lines(self, terminal.PLAIN_WIDTH, "-"))
+        lines = terminal.lines(self, _PLAIN_WIDTH, "-")
+        return "\n".join("".join(text for text, _ in line) for line in lines)
 
     def __rich_console__(self, console: Any, options: Any) -> Iterator[Any]:
-        yield from terminal.lines(self, options.max_width, "-" if options.ascii_only else "─")
+        from rich.text import Text
+
+        for line in terminal.lines(self, options.max_width, "-" if options.ascii_only else "─"):
+            yield Text.assemble(*line)
 
     def _repr_html_(self) -> str:
         from gramian.report.markup import render

@@ -17,6 +17,7 @@ COLOURS = (BLUE, ORANGE, "#2a9470", "#8e5fb5", "#c9a227", "#c94f7c", "#4fb0c6", 
 SIZE = (4.8, 3.5)
 #: For text that holds a user's names, in which a dollar sign is not mathematics.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+DASHED: dict[str, Any] = {"linewidth": 1, "linestyle": (0, (4, 3))}
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#8db4dc", BLUE, "#0d2742"])
 _MOST_POINTS, _GRID = 5000, (150, 100)
 
@@ -59,11 +60,10 @@ def count_along_x(ax: Axes) -> None:
 
 def guide(ax: Axes, through: tuple[float, float], slope: float) -> None:
     """The line that a perfect result would follow."""
-    style: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": (0, (4, 3))}
     if slope == 0:
-        ax.axhline(through[1], **style)
+        ax.axhline(through[1], color=GREY, **DASHED)
     else:
-        ax.axline(through, slope=slope, **style)
+        ax.axline(through, slope=slope, color=GREY, **DASHED)
 
 
 def legend(ax: Axes, handles: list[Any], labels: list[str], place: str | None = None) -> None:

@@ -1,61 +1,20 @@
-"""Plots of the coefficients, and of how they were found."""
+"""How a fit was found: along a path, by cross-validation, or in passes."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import sparse
 
 from gramian.arrays import Floats
-from gramian.report import canvas
-from gramian.report.canvas import BLUE, COLOURS, GREY, ORANGE
-from gramian.report.results import PenaltyPath, ValidationCurve, slopes
+from gramian.report.plots import canvas
+from gramian.report.plots.canvas import BLUE, COLOURS, GREY, ORANGE
+from gramian.report.results import PenaltyPath, ValidationCurve
 from gramian.report.wording import shortened
 
-_MOST_TERMS, _MOST_LINES = 30, 200
-
-
-def plot_coefficients(table: pl.DataFrame, ax: Axes | None = None) -> Figure:
-    """Estimates but the intercept, with their intervals: hollow where those include zero."""
-    table = slopes(table).filter(pl.col("estimate").is_finite())
-    title = "Coefficients"
-    if len(table) > _MOST_TERMS:
-        tested = np.isfinite(_column(table, "statistic")).any()
-        strength = np.nan_to_num(abs(_column(table, "statistic" if tested else "estimate")))
-        count = int(np.clip(np.count_nonzero(strength), 1, _MOST_TERMS))
-        title += f": the {count} {'clearest' if tested else 'largest'} of {len(table):,}"
-        table = table[np.sort(np.argsort(-strength, kind="stable")[:count])]
-    estimate, low, high = (_column(table, name) for name in ("estimate", "conf_low", "conf_high"))
-    ax = canvas.prepare(ax, title, "Estimate", size=(6.4, 1.1 + 0.22 * max(len(table), 4)))
-    sizes = abs(estimate[estimate != 0])
-    if len(sizes) and sizes.max() > 100 * np.quantile(sizes, 0.25, method="lower"):
-        smallest = max(np.quantile(sizes, 0.25, method="lower"), 1e-4 * sizes.max())
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(smallest)))
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.set_xlabel("Estimate (logarithmic away from zero)")
-    places = np.arange(len(table))
-    ax.axvline(0, color=GREY, linewidth=1, linestyle=(0, (4, 3)))
-    ax.hlines(places, low, high, BLUE, linewidth=1.6, alpha=0.7)
-    unsure = ((low <= 0) & (high >= 0)) | (estimate == 0)
-    ax.scatter(estimate, places, 26, np.where(unsure, "white", BLUE), edgecolors=BLUE, zorder=3)
-    names = [
-        f"{row['class']}: {row['term']}" if row.get("class") is not None else row["term"]
-        for row in table.iter_rows(named=True)
-    ]
-    ax.set_yticks(places, [shortened(name, 36) for name in names], **canvas.LITERAL)
-    ax.set_ylim(max(len(table), 1) - 0.4, -0.6)
-    ax.tick_params("y", length=0)
-    ax.spines["left"].set_visible(False)
-    return canvas.figure_of(ax)
-
-
-def _column(table: pl.DataFrame, name: str) -> Floats:
-    if name not in table.columns:
-        return np.full(len(table), np.nan)
-    return table[name].cast(pl.Float64).to_numpy()
+_MOST_LINES = 200
 
 
 def plot_path(path: Any, names: Sequence[str] | None = None, ax: Axes | None = None) -> Figure:
@@ -138,7 +97,7 @@ def _along_strength(ax: Axes, alphas: Floats, chosen: float | None) -> Figure:
     elif alphas.max() > 0:
         ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min())
     if chosen is not None:
-        ax.axvline(chosen, color=ORANGE, linewidth=1, linestyle=(0, (4, 3)))
+        ax.axvline(chosen, color=ORANGE, **canvas.DASHED)
     return canvas.figure_of(ax)
 
 

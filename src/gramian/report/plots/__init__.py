@@ -9,12 +9,15 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gramian.report import canvas, residual_plots
-from gramian.report.classifier_plots import plot_precision_recall, plot_reliability, plot_roc
-from gramian.report.fit_plots import plot_coefficients, plot_cv, plot_loss, plot_path
+from gramian.report.plots import canvas, residuals
+from gramian.report.plots.classes import plot_precision_recall, plot_reliability, plot_roc
+from gramian.report.plots.coefficients import plot_coefficients
+from gramian.report.plots.tuning import plot_cv, plot_loss, plot_path
 from gramian.report.results import FittedRows, Results, slopes
 
 __all__ = ["available", "plot", "plot_cv", "plot_loss", "plot_path", "plot_reliability"]
+
+_NEEDS = {"cv": 'alpha="cv" or "1se"', "coefficients": "a term with a finite estimate"}
 
 
 class Plot(NamedTuple):
@@ -24,23 +27,22 @@ class Plot(NamedTuple):
 
 
 def plot(results: Results, kind: str | None = None, ax: Axes | None = None) -> Figure:
-    """One plot, or with no `kind` an overview of up to six.
-
-    Kinds: residuals, order, qq, histogram, leverage, coefficients, path, cv, loss, roc,
-    precision_recall, reliability. One that does not apply is a ValueError listing those that do.
-    """
+    """One plot, or with no `kind` an overview of up to six."""
     plots = available(results)
     if kind in plots:
         return plots[kind].draw(ax=ax)
-    if kind is not None or ax is not None or not plots:
+    if kind in _NEEDS:
+        raise ValueError(f"There is no plot {kind!r}, which needs {_NEEDS[kind]}.")
+    if not plots:
+        raise ValueError("No plots: the model has no slopes, and no training rows.")
+    if kind is not None or ax is not None:
         problem = "Name the plot to draw on ax" if kind is None else f"There is no plot {kind!r}"
-        why = " The plots of rows need the training data." if results.rows is None else ""
-        offered = ", ".join(map(repr, plots))
-        raise ValueError(
-            f"{problem}: kind is one of {offered}.{why}" if plots else f"No plots.{why}"
-        )
-    fits_a_panel = len(results.summary.table) <= 16
-    kinds = [name for name in plots if name != "coefficients" or fits_a_panel][:6]
+        raise ValueError(f"{problem}: kind is one of {', '.join(map(repr, plots))}.")
+    return _overview(plots, len(results.summary.table))
+
+
+def _overview(plots: dict[str, Plot], n_coefficients: int) -> Figure:
+    kinds = [name for name in plots if name != "coefficients" or n_coefficients <= 16][:6]
     if not kinds:
         return plots["coefficients"].draw(ax=None)
     columns = 2 if len(kinds) == 4 else min(len(kinds), 3)
@@ -64,10 +66,6 @@ def available(results: Results) -> dict[str, Plot]:
             partial(plot_path, replace(results.path, classes=summary.classes or None)),
             "How the coefficients shrink as the penalty grows, each in its column's units.",
         )
-    if results.loss_history is not None:
-        plots["loss"] = Plot(
-            partial(plot_loss, results.loss_history), "A loss that still falls needs more passes."
-        )
     if rows is not None:
         plots |= _of_classes(results, rows) if summary.is_classifier else _of_residuals(rows)
         plots |= _of_rows(rows)
@@ -75,24 +73,27 @@ def available(results: Results) -> dict[str, Plot]:
     if len(finite):
         caption = "Each is per unit of its term, so sizes compare only where units do."
         if summary.se:
-            caption += f" Bars are {100 * summary.level:g}% intervals; hollow marks include zero."
-        plots["coefficients"] = Plot(partial(plot_coefficients, finite), caption)
+            caption += f" Bars are {100 * summary.level:g}% intervals; hollow marks include "
+            caption += "one." if summary.exponentiate else "zero."
+        plots["coefficients"] = Plot(
+            partial(plot_coefficients, finite, summary.exponentiate), caption
+        )
     return plots
 
 
 def _of_residuals(rows: FittedRows) -> dict[str, Plot]:
     return {
         "residuals": Plot(
-            partial(residual_plots.plot_residuals, rows.fitted, rows.errors),
+            partial(residuals.plot_residuals, rows.fitted, rows.errors),
             "Hope for a level band. A bend in the orange mean is a missing term; a funnel is "
             "unequal variance.",
         ),
         "qq": Plot(
-            partial(residual_plots.plot_qq, rows.errors),
+            partial(residuals.plot_qq, rows.errors),
             "Normal errors follow the line. Ends that peel away are heavy tails or outliers.",
         ),
         "histogram": Plot(
-            partial(residual_plots.plot_histogram, rows.errors),
+            partial(residuals.plot_histogram, rows.errors),
             "A long tail suggests a transformed response; two peaks, a missing category.",
         ),
     }
@@ -111,7 +112,6 @@ def _of_classes(results: Results, rows: FittedRows) -> dict[str, Plot]:
         ),
     }
     if not rows.is_fractional:
-        classes = range(rows.fitted.shape[1] if rows.fitted.ndim == 2 else 2)
         plots["reliability"] = Plot(
             partial(
                 plot_reliability,
@@ -119,13 +119,13 @@ def _of_classes(results: Results, rows: FittedRows) -> dict[str, Plot]:
                 rows.fitted,
                 sample_weight=rows.weights,
                 strategy="quantile",
-                classes=classes,
+                classes=rows.codes,
             ),
             "Honest probabilities lie on the diagonal, within the bars.",
         )
     if rows.fitted.ndim == 1:
         plots["residuals"] = Plot(
-            partial(residual_plots.plot_binned_residuals, rows.y, rows.fitted, rows.weights),
+            partial(residuals.plot_binned_residuals, rows.y, rows.fitted, rows.weights),
             "Each mark averages similar rows. About 19 in 20 should fall inside the band.",
         )
     return plots
@@ -133,15 +133,15 @@ def _of_classes(results: Results, rows: FittedRows) -> dict[str, Plot]:
 
 def _of_rows(rows: FittedRows) -> dict[str, Plot]:
     plots = {}
-    influence = (rows.leverage, rows.studentized, rows.cooks_distance)
-    if all(measure is not None for measure in influence):
+    leverage, studentized, cooks = rows.leverage, rows.studentized, rows.cooks_distance
+    if leverage is not None and studentized is not None and cooks is not None:
         plots["leverage"] = Plot(
-            partial(residual_plots.plot_leverage, *influence, rows.places),  # type: ignore[arg-type]
+            partial(residuals.plot_leverage, leverage, studentized, cooks, rows.places),
             "Rows far to the right and far from zero pull hardest. The top three are numbered.",
         )
     if rows.fitted.ndim == 1:
         plots["order"] = Plot(
-            partial(residual_plots.plot_order, rows.places, rows.errors),
+            partial(residuals.plot_order, rows.places, rows.errors),
             "Waves, drifts or steps mean that neighbouring rows have something in common.",
         )
     return plots

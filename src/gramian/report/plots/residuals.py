@@ -6,8 +6,9 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from gramian.arrays import Array, Floats
-from gramian.report import bins, canvas
-from gramian.report.canvas import BLUE, GREY, ORANGE
+from gramian.report import bins
+from gramian.report.plots import canvas
+from gramian.report.plots.canvas import BLUE, GREY, ORANGE
 from gramian.report.wording import counted
 
 

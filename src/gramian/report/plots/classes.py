@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from gramian.arrays import Array, Floats
 from gramian.inference.calibration import reliability
-from gramian.report import canvas
-from gramian.report.canvas import BLUE, COLOURS
+from gramian.report.plots import canvas
+from gramian.report.plots.canvas import BLUE, COLOURS
 from gramian.report.wording import shortened
 
 
