@@ -46,7 +46,8 @@ def main():
             sound, spoilt = sound + len(kept), spoilt + len(rows) - len(kept)
             assert np.isfinite(kept.values).all(), text
             for batch in batches(kept, CROSSES, 8):
-                assert batch.namer(0)(batch.indptr[1] - 1), text
+                names = batch.names(np.arange(len(batch.slots)))
+                assert sum(map(bool, names)) == len(batch.slots), text
     assert min(sound, spoilt) > 2500
 
 

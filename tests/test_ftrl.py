@@ -52,7 +52,7 @@ def paper(X, y, weights, offset, mean, alpha, beta, l1, l2):
 def learn_table(learner, indices, values, y, **more):
     """Learn from rows of equal length."""
     starts = np.arange(len(indices) + 1) * indices.shape[1]
-    return learner.learn(starts, indices.astype(np.uint32).ravel(), values.ravel(), y, **more)
+    return learner.learn(starts, indices.astype(np.uint32).ravel(), values.ravel(), y, **more)[:2]
 
 
 def vowpal_wabbit(lines, bits):
@@ -109,6 +109,23 @@ def test_the_default_rate_is_safe_for_long_rows():
     model = FTRLClassifier().fit(X, labels)
     assert model.progressive_loss_ < 0.71  # A coin scores 0.693.
     assert FTRLClassifier(normalize=False).fit(X, labels).progressive_loss_ > 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_long_rows_of_words_take_longer_steps(seed):
+    rng = np.random.default_rng(seed)
+    labels = rng.random(2000) < 0.5
+    rates = 0.05 * np.exp(np.outer(labels - 0.5, rng.normal(0, 0.3, 3000)))
+    words = rng.random(rates.shape) < rates
+    # Full steps give about 0.33, and steps that are always short about 0.46.
+    assert FTRLClassifier().fit(words, labels).progressive_loss_ < 0.42
+
+
+def test_long_rows_learn_alike_in_any_batches():
+    X = np.random.default_rng(0).integers(2, size=(300, 200))
+    labels = X[:, :20].sum(axis=1) > 10
+    halves = FTRLClassifier().partial_fit(X[:150], labels[:150]).partial_fit(X[150:], labels[150:])
+    assert_array_equal(coefficients(halves), coefficients(FTRLClassifier().fit(X, labels)))
 
 
 def test_repeated_indices_are_treated_as_by_vowpal_wabbit():

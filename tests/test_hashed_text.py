@@ -57,7 +57,7 @@ def test_every_part_of_a_vw_line():
     assert rows.hashes.tolist() == [*expected, H("plain")]
     assert_array_equal(rows.values, np.float32([2, 3, 2, 2, 1, -0.01]))
     assert (rows.y[0], rows.weights[0], rows.offset[0], rows.faults[0]) == (-1, 2.5, 0.25, 0)
-    names = [rows.name(1, origin) for origin in rows.origins]
+    names = rows.names(np.arange(6))
     assert names == ["user^a", "user^b", "user^17", "user^c:red", f"ad^{long}", "plain"]
 
 
@@ -187,14 +187,14 @@ def test_crosses_follow_their_definition():
     parents += [(*pair, k) for pair in pick(a, 2) for k in b]
     parents += [*((i, *pair) for i in a for pair in pick(b, 2)), *pick(a, 3)]
     assert (len(batch.slots), batch.n_plain[0]) == (len(parents), 5)
-    names, name = ["a^p", "a^q", "b^r", "b^s", "another^t"], batch.namer(0)
+    names, found = ["a^p", "a^q", "b^r", "b^s", "another^t"], batch.names(np.arange(len(parents)))
     for place, members in enumerate(parents):
         hashed = 0
         for k in members:
             hashed = (16777619 * hashed) ^ int(rows.hashes[k])
         assert batch.slots[place] == hashed % 2**28
         assert batch.values[place] == np.prod(rows.values[list(members)])
-        assert name(place) == "*".join(names[k] for k in members)
+        assert found[place] == "*".join(names[k] for k in members)
 
 
 def test_too_many_crosses_are_refused(write):

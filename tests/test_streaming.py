@@ -1,5 +1,6 @@
 """`gramian.stream`, its model and its checkpoints."""
 
+import inspect
 import io
 import json
 import subprocess
@@ -17,7 +18,9 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import gramian
 from gramian.cli import run
+from gramian.cli.stream import stream as command
 from gramian.io import hashed_crosses, lines
+from gramian.io.hashing import hash_name
 from gramian.io.svmlight import read_svmlight
 from gramian.model import stream_names, stream_tables
 
@@ -233,14 +236,74 @@ def test_crosses_are_found_named_and_penalised_apart(log):
 
 def test_names_are_bounded_and_follow_features_that_come_late(tmp_path, small_pieces, monkeypatch):
     monkeypatch.setattr(stream_names, "KEPT_NAMES", 20)
-    monkeypatch.setattr(stream_names, "_OPENING", 100)
     rng = np.random.default_rng(0)
     text = [f"{k % 2} | rare{k}" for k in range(20_000)]
     text += [f"{y} | rare{k} {'late' * y}" for k, y in enumerate(rng.integers(2, size=3000))]
     (tmp_path / "log.vw").write_text("\n".join(text))
     model = gramian.stream(tmp_path / "log.vw", l1=0)
-    assert len(model.names) <= 40 < len(model.slots)
+    assert len(model.names) == 20 < len(model.slots)
     assert model.top_weights(1)["feature"][0] == "late"
+
+
+@pytest.mark.parametrize("form", ["vw", "crossed", "svm", "csv"])
+def test_each_of_the_largest_weights_has_its_own_name(tmp_path, monkeypatch, form):
+    monkeypatch.setattr(lines, "CHUNK_BYTES", 20_000)
+    monkeypatch.setattr(stream_tables, "PIECE_CELLS", 4000)
+    rng = np.random.default_rng(0)
+    levels = (1e5 ** rng.random((60_000, 3))).astype(int)
+    y = rng.logistic(size=len(levels)) < rng.normal(size=10**5)[levels].sum(axis=1)
+    line = {"svm": "{:d} {}:1 {}:1 {}:1", "csv": "{:d},v{},v{},v{}"}
+    text = map(line.get(form, "{:d} |a v{} |b v{} |c v{}").format, y, *levels.T)
+    (tmp_path / "log").write_text("y,a,b,c\n" * (form == "csv") + "\n".join(text))
+    options = {"crossed": {"quadratic": "ab"}, "csv": {"formula": "y ~ ."}}.get(form, {})
+    model = gramian.stream(tmp_path / "log", **options)
+    assert len(model.slots) > 2 * stream_names.KEPT_NAMES
+    for name, _, slot in model.top_weights(1000).rows():
+        hashed = 0
+        for member in name.replace("=", "^").split("*"):
+            space, _, level = member.rpartition("^")
+            hashed = (16777619 * hashed) ^ hash_name(level, hash_name(space))
+        assert hashed % 2**22 == slot, name
+
+
+def test_equal_weights_have_names(tmp_path):
+    rows = (f"{y} | " + " ".join(f"f{y}_{k}" for k in range(6000)) for y in (1, 0))
+    (tmp_path / "log.vw").write_text("\n".join(rows))
+    features = gramian.stream(tmp_path / "log.vw", l1=0).top_weights(1000)["feature"]
+    assert features.str.starts_with("f").all()
+
+
+def test_names_follow_when_the_largest_weights_shrink(tmp_path, small_pieces, monkeypatch):
+    monkeypatch.setattr(stream_names, "KEPT_NAMES", 20)
+    monkeypatch.setattr(stream_names, "_PERIOD", 1000)
+    text = [f"{y} | early{k}" for y in (100, 0) for _ in range(20) for k in range(100)]
+    text += [f"{k + 1} | late{k}" for _ in range(20) for k in range(10)]
+    (tmp_path / "log.vw").write_text("\n".join(text))
+    options = {"family": "gaussian", "like_vw": True, "learning_rate": 30}
+    features = gramian.stream(tmp_path / "log.vw", **options).top_weights(10)["feature"]
+    assert "late9" in features
+    assert not features.str.starts_with("#").any()
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "most"),
+    [
+        ("imdb5k.svm", None, 0.436),
+        ("criteo.csv", "label ~ .", 0.465),
+        ("criteo.csv", "label ~ .^2", 0.47),
+        ("avazu.csv", "click ~ .", 0.433),
+        ("avazu.csv", "click ~ (. - id)^2", 0.433),
+    ],
+)
+def test_one_default_rate_suits_documents_clicks_and_all_pairs(name, formula, most):
+    # Full steps give 0.43 on the reviews but 0.79 on avazu's pairs; short ones 0.51 and 0.43.
+    assert gramian.stream(shared(f"sparse/{name}.gz"), formula).progressive_loss < most
+
+
+def test_the_command_has_the_defaults_of_the_function():
+    options = inspect.signature(command).parameters
+    for name, parameter in list(inspect.signature(gramian.stream).parameters.items())[2:]:
+        assert (options[name].default or None) == (parameter.default or None), name
 
 
 def test_the_keep_rate_restores_the_rate_of_clicks():

@@ -18,14 +18,15 @@ from gramian.errors import NonFiniteError
 from gramian.estimators.base import LinearModel, Regressor
 from gramian.estimators.classifier import Classifier, Probabilistic
 from gramian.estimators.options import estimator
-from gramian.losses import Logistic, Loss
+from gramian.losses import Logistic, Loss, Squared
 from gramian.runtime.compiler import kernel
 from gramian.solvers import Solution, Status
-from gramian.solvers.ftrl import FTRL, FTRLSettings
+from gramian.solvers.ftrl import FTRL, FTRLSettings, default_settings
 
 # The learner has no optimum to certify, and so nothing to warn of.
 _FINISHED = Solution(np.empty(0), "ftrl", Status.CONVERGED, math.nan, 1, math.nan)
 _SPELLINGS = ([0, 1], [-1, 1])
+_DEFAULTS = default_settings(Logistic())
 
 
 @estimator
@@ -43,14 +44,14 @@ class Proximal(LinearModel):
 
     _: KW_ONLY
     #: The paper's alpha. A feature's rate is learning_rate / (beta + √n).
-    learning_rate: float = 0.1
-    beta: float = 1.0
+    learning_rate: float = _DEFAULTS.learning_rate
+    beta: float = _DEFAULTS.beta
     #: Penalties beside the summed loss. The intercept is free of them.
-    l1: float = 0.0
-    l2: float = 0.0
-    fit_intercept: bool = True
+    l1: float = _DEFAULTS.l1
+    l2: float = _DEFAULTS.l2
+    fit_intercept: bool = _DEFAULTS.fit_intercept
     #: Make steps independent of the units of values beyond ±1, and of a regression's target.
-    normalize: bool = True
+    normalize: bool = _DEFAULTS.normalize
     #: The passes that `fit` makes over the rows, in order.
     max_iter: int = 1
     handle_unknown: str = "error"
@@ -97,12 +98,14 @@ class Proximal(LinearModel):
         else:
             last = self.learner_
             slots = np.require(last.slots, requirements="W")  # It may be a memory map.
-            learner = FTRL(last.loss, settings, slots, last.constant.copy(), last.rows)
+            learner = FTRL(
+                last.loss, settings, slots, last.constant.copy(), last.boldness.copy(), last.rows
+            )
         # The slots change in place, and a failed batch must leave them as they were.
         touched: Any = rows[1] if len(rows[1]) < len(learner.slots) else slice(None)
         before = learner.slots[touched].copy()
         try:
-            eta, slopes = learner.learn(*rows, y, weights, offset)
+            eta, slopes, _ = learner.learn(*rows, y, weights, offset)
             for _ in range(passes - 1):
                 learner.learn(*rows, y, weights, offset)
         except BaseException as error:
@@ -134,7 +137,7 @@ class FTRLRegressor(Proximal, Regressor):
     """
 
     _: KW_ONLY
-    learning_rate: float = 0.5
+    learning_rate: float = default_settings(Squared()).learning_rate
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Learn from more rows. `offset` is another model's part of each prediction."""

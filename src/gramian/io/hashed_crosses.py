@@ -1,6 +1,6 @@
 """From hashed rows to the learner's entries: features, then their pairs and triples."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,18 +46,23 @@ class Batch:
     #: How many of each row's entries are not crosses, or None if all are not.
     n_plain: Indices | None
 
-    def namer(self, row: int) -> Callable[[int], str]:
-        """The names of a row's entries, by their place in the row."""
-        rows, size = self.rows, int(self.indptr[row + 1] - self.indptr[row])
-        row += self.span.start
-        parents = np.full((size, 3), _NOTHING)
-        _cross_rows(rows, self.crosses, slice(row, row + 1), size, parents)
-
-        def name(place: int) -> str:
-            origins = (int(rows.origins[k]) for k in parents[place] if k != _NOTHING)
-            return "*".join(rows.name(int(rows.numbers[row]), k) for k in origins) or "Constant"
-
-        return name
+    def names(self, entries: Indices) -> list[str]:
+        """The names of some entries, which must ascend."""
+        if self.n_plain is None:
+            return self.rows.names(entries)
+        # Their rows are crossed again, this time noting what each entry was made from.
+        rows = np.searchsorted(self.indptr, entries, "right") - 1
+        distinct, which = np.unique(rows, return_inverse=True)
+        room = int(np.diff(self.indptr)[distinct].sum())
+        noted = np.empty((room, 3), np.int32)
+        starts = _cross_rows(self.rows, self.crosses, self.span.start + distinct, room, noted)[0]
+        parents = noted[starts[which] + entries - self.indptr[rows]]
+        members = np.unique(parents[parents != _NOTHING])
+        name = dict(zip(members.tolist(), self.rows.names(members), strict=True))
+        return [
+            "*".join([name[k] for k in made_from if k != _NOTHING]) or "Constant"
+            for made_from in parents.tolist()
+        ]
 
 
 def batches(rows: HashedRows, crosses: Crosses, bits: int) -> Iterator[Batch]:
@@ -79,7 +84,7 @@ def batches(rows: HashedRows, crosses: Crosses, bits: int) -> Iterator[Batch]:
         stop = min(int(np.searchsorted(ends, ends[start] + _BATCH_ENTRIES)), len(rows))
         span, room = slice(start, stop), int(ends[stop] - ends[start])
         indptr, slots, values, n_plain = _cross_rows(
-            rows, crosses, span, room, np.empty((0, 3), np.int64)
+            rows, crosses, np.arange(start, stop), room, np.empty((0, 3), np.int32)
         )
         slots &= mask
         yield Batch(rows, crosses, span, indptr, slots, values, n_plain)
@@ -90,15 +95,16 @@ class _CrossedEntries(NamedTuple):
     hashes: Array
     values: Array
     #: The entries that each was made from. Left alone if it has no rows.
-    parents: Indices
+    parents: Array
 
 
 def _cross_rows(
-    rows: HashedRows, crosses: Crosses, span: slice, room: int, parents: Indices
+    rows: HashedRows, crosses: Crosses, chosen: Indices, room: int, parents: Array
 ) -> tuple[Indices, Array, Array, Indices]:
     out = _CrossedEntries(np.empty(room, np.uint32), np.empty(room, np.float32), parents)
-    given = rows.indptr[span.start : span.stop + 1]
-    indptr, n_plain = _cross(given, rows.hashes, rows.values, rows.groups, crosses, out)
+    indptr, n_plain = _cross(
+        chosen, rows.indptr, rows.hashes, rows.values, rows.groups, crosses, out
+    )
     return indptr, out.hashes[: indptr[-1]], out.values[: indptr[-1]], n_plain
 
 
@@ -134,6 +140,7 @@ def _put(
 
 @exact_kernel
 def _cross(
+    chosen: Indices,
     indptr: Indices,
     hashes: Array,
     values: Array,
@@ -141,13 +148,13 @@ def _cross(
     crosses: Crosses,
     out: _CrossedEntries,
 ) -> tuple[Indices, Indices]:
-    ends, n_plain = np.zeros(len(indptr), np.int64), np.empty(len(indptr) - 1, np.int64)
+    ends, n_plain = np.zeros(len(chosen) + 1, np.int64), np.empty(len(chosen), np.int64)
     # A row's entries in each group form a linked list.
     first = np.full(len(crosses.alone), _NOTHING)
     following = np.empty(np.diff(indptr).max(), np.int64)
     count = 0
     for row in range(len(n_plain)):
-        start, stop = indptr[row], indptr[row + 1]
+        start, stop = indptr[chosen[row]], indptr[chosen[row] + 1]
         for i in range(stop - 1, start - 1, -1):
             following[i - start], first[groups[i]] = first[groups[i]], i
         for i in range(start, stop):

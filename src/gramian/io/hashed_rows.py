@@ -1,5 +1,6 @@
 """Rows of hashed features: what every streaming reader gives the learner."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -43,11 +44,23 @@ class HashedRows:
     locate: Callable[[int], str]
     #: The text at fault in the row with a number, given the fault.
     culprit: Callable[[int, int], str]
-    #: The name of the entry with an origin in the row with a number.
-    name: Callable[[int, int], str]
+    #: The names of entries, given their origins and the numbers of their rows.
+    spell: Callable[[Array, Indices], list[str]]
 
     def __len__(self) -> int:
         return len(self.y)
+
+    def names(self, entries: Indices) -> list[str]:
+        """The names of some entries, which must ascend."""
+        rows = np.searchsorted(self.indptr, entries, "right") - 1
+        return self.spell(self.origins[entries], self.numbers[rows])
+
+    def checksum(self) -> int:
+        """A CRC-32 of what a learner takes from these rows."""
+        checksum = 0
+        for part in (self.indptr, self.hashes, self.values, self.y, self.weights, self.offset):
+            checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
+        return checksum
 
     def labelled(self, binary: bool, largest: float = LARGEST_VALUE) -> "HashedRows":
         """These rows with unusable labels marked as faults, and binary labels as 0 and 1."""

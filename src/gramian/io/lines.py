@@ -31,7 +31,7 @@ class Chunk(NamedTuple):
     lines: int
     text: Array
     #: Bytes of the file, as stored, that were read for this chunk.
-    progress: int
+    bytes_read: int
 
     @property
     def size(self) -> int:

@@ -99,7 +99,7 @@ def matrix_rows(matrix: Any) -> HashedRows:
         found,
         "the row at position {}".format,
         lambda row, _: f"column {indices[bad][0]}",
-        lambda _, index: str(index),
+        _index_names,
     )
 
 
@@ -124,8 +124,12 @@ def parse_svmlight(chunk: Chunk, dtype: Any = np.float32) -> HashedRows:
         found,
         chunk.locate,
         lambda line, _: chunk.word(spots[line - chunk.line]),
-        lambda _, index: str(index),
+        _index_names,
     )
+
+
+def _index_names(indices: Array, _: Indices) -> list[str]:
+    return list(map(str, indices.tolist()))
 
 
 @exact_kernel

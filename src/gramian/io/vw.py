@@ -1,6 +1,5 @@
 """Vowpal Wabbit text: `label [weight [offset]] [tag]|namespace[:scale] feature[:value] ...`."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +33,7 @@ _LOWER_CASE = 0x20202020
 _NAN, _INF, _INFI, _NITY = (
     int.from_bytes(text, "little") for text in (b"nan", b"inf", b"infi", b"nity")
 )
-_NAME = re.compile(rb"[^\x00- :|]*(?::(?![-+.\d])[^\x00- :|]*)?")
+_CARET = ord("^")
 
 
 class _VWEntries(NamedTuple):
@@ -65,24 +64,43 @@ def parse_vw(chunk: Chunk) -> HashedRows:
         found,
         chunk.locate,
         lambda line, _: chunk.word(spots[line - chunk.line]),
-        lambda _, origin: _name(chunk, origin),
+        lambda origins, _: _names(chunk.text, origins),
     )
 
 
-def _name(chunk: Chunk, origin: int) -> str:
-    def name_at(at: int) -> str:
-        found = _NAME.match(chunk.text[at : at + LONGEST_NAME].tobytes())
-        return (found[0] if found else b"").decode(errors="backslashreplace")
-
-    namespace = name_at(_namespace_start(chunk.text, origin))
-    return f"{namespace}^{name_at(origin)}" if namespace else name_at(origin)
+def _names(text: Array, origins: Array) -> list[str]:
+    return _name_lines(text, origins).tobytes().decode(errors="backslashreplace").split("\n")[:-1]
 
 
 @exact_kernel
-def _namespace_start(text: Array, at: int) -> int:
-    while byte(text, at - 1) != BAR:
-        at -= 1
-    return at
+def _name_lines(text: Array, origins: Array) -> Array:
+    """A line of `namespace^feature` for each of the ascending places where a feature starts."""
+    out = np.empty(len(origins) * 2 * (LONGEST_NAME + 1), np.uint8)
+    size, namespace, searched = 0, 0, 0
+    for k in range(len(origins)):
+        start = int(origins[k])
+        for at in range(start, searched, -1):
+            if byte(text, at - 1) == BAR:
+                namespace = at
+                break
+        searched = start
+        stop = name_end(text, namespace)
+        if stop > namespace:
+            size = _copy(text, namespace, stop, _CARET, out, size)
+        stop = name_end(text, start)
+        if byte(text, stop) == COLON and _is_text(text, stop + 1, name_end(text, stop + 1)):
+            stop = name_end(text, stop + 1)
+        size = _copy(text, start, stop, NEWLINE, out, size)
+    return out[:size]
+
+
+@inlined
+def _copy(text: Array, start: int, stop: int, ending: int, out: Array, size: int) -> int:
+    length = min(stop - start, LONGEST_NAME)
+    for k in range(length):
+        out[size + k] = text[start + k]
+    out[size + length] = ending
+    return size + length + 1
 
 
 @exact_kernel

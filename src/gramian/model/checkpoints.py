@@ -12,9 +12,9 @@ from gramian.io.atomic import atomic_write
 from gramian.model.stream_names import Names
 from gramian.model.stream_scores import Scores
 from gramian.model.stream_settings import StreamSettings
-from gramian.solvers.ftrl import FTRL
+from gramian.solvers.ftrl import FTRL, Watch
 
-_FORMAT, _VERSION = "gramian-checkpoint", 1
+_FORMAT, _VERSION = "gramian-checkpoint", 2
 _AFRESH = "Resume with what the first run had, or delete the checkpoint to start afresh."
 
 
@@ -24,21 +24,28 @@ class StreamState:
     learner: FTRL
     #: The size of each input file, or None for a pipe.
     sizes: list[int | None]
+    names: Names
     scores: Scores = field(default_factory=Scores)
-    names: Names = field(default_factory=Names)
     skipped: int = 0
     #: The position in the input: how many pieces have been learned, and their checksum.
     pieces: int = 0
     checksum: int = 0
 
+    @classmethod
+    def start(cls, settings: StreamSettings, intercept: bool, paths: list[str]) -> "StreamState":
+        learner = FTRL.start(settings.loss, settings.for_learner(intercept), 2**settings.bits)
+        sizes = [os.path.getsize(path) if os.path.isfile(path) else None for path in paths]
+        return cls(settings, learner, sizes, Names(np.zeros(len(learner.slots), bool)))
+
     def write(self, path: str | os.PathLike[str]) -> None:
+        names = self.names
         header = {
             "format": _FORMAT,
             "version": _VERSION,
             "settings": asdict(self.settings),
             "sizes": self.sizes,
             "counts": [self.learner.rows, self.skipped, self.pieces, self.checksum],
-            "names": [sorted(self.names.by_slot.items()), self.names.floor, self.names.entries],
+            "names": [sorted(names.by_slot.items()), names.watch, names.entries_since_ranking],
         }
         encoded = np.frombuffer(json.dumps(header).encode(), np.uint8)
         with atomic_write(path) as file:
@@ -56,9 +63,10 @@ class StreamState:
                     for name, array in self._arrays().items():
                         array[:] = _read(archive, name)
                     self.learner.rows, self.skipped, self.pieces, self.checksum = header["counts"]
-                    names, floor, entries = header["names"]
-                    self.names = Names(dict(names), floor, entries)
-        except (zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError):
+                    names, watch, entries = header["names"]
+                    self.names = Names(self.names.named, dict(names), Watch(*watch), entries)
+                    self.names.named[list(self.names.by_slot)] = True
+        except (zipfile.BadZipFile, EOFError, LookupError, TypeError, ValueError):
             raise ValueError(
                 f"{path} is damaged, or is not a checkpoint of this version of gramian. "
                 "Name another file to start afresh."
@@ -76,6 +84,7 @@ class StreamState:
         return {
             "slots": self.learner.slots,
             "constant": self.learner.constant,
+            "boldness": self.learner.boldness,
             "sums": self.scores.sums,
             "bins": self.scores.bins,
         }

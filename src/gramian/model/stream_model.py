@@ -75,7 +75,7 @@ class StreamModel:
     def top_weights(self, n: int = 20) -> pl.DataFrame:
         """The `n` largest weights by size: feature, weight and slot.
 
-        Names are kept for about the largest thousand. Any other feature shows as #slot.
+        The largest 1,000 have names. Beyond those, a feature may show as #slot.
         """
         parameters.check("n", n, parameters.count(0))
         sizes = abs(self.weights)

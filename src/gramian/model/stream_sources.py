@@ -28,16 +28,10 @@ class Source(Protocol):
     absent: set[str]
 
     def pieces(self) -> Generator[Any, None, None]:
-        """The input in order, cut in the same places every time."""
+        """The input in order, cut in the same places every time. A piece tells its `bytes_read`."""
 
     def hash(self, piece: Any) -> tuple[HashedRows, Crosses]:
         """A piece's rows. Threads may call this for several pieces at once."""
-
-    def checksum(self, piece: Any) -> int:
-        """A CRC-32 of the piece's content."""
-
-    def bytes_read(self, piece: Any) -> int | None:
-        """The piece's share of the files' sizes, where that is known."""
 
 
 def open_source(

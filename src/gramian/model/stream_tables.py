@@ -1,6 +1,5 @@
 """Tables as a stream of hashed rows, by way of a formula."""
 
-import zlib
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
@@ -27,6 +26,8 @@ _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 class _Piece(NamedTuple):
     frame: pl.DataFrame
     start: int
+    #: A table's reader does not tell how far into its files it is.
+    bytes_read: int = 0
 
 
 class TableSource:
@@ -101,7 +102,7 @@ class TableSource:
             yield _Piece(waiting, start)
 
     def hash(self, piece: _Piece) -> tuple[HashedRows, Crosses]:
-        frame, start = piece
+        frame, start, _ = piece
         count = len(frame)
         found = np.zeros(count, np.int64)
         checked: list[tuple[Array, Expression]] = []
@@ -158,22 +159,15 @@ class TableSource:
             found,
             self._table.locate,
             culprit,
-            lambda row, field: fields[field].name(row - start),
+            lambda origins, rows: [
+                fields[k].name(row)
+                for k, row in zip(origins.tolist(), (rows - start).tolist(), strict=True)
+            ],
         )
         return rows, self._crosses
 
     def _is_text(self, variable: Expression) -> bool:
         return isinstance(variable, Column) and variable.name in self.layout["text"]
-
-    def checksum(self, piece: _Piece) -> int:
-        # Not Polars' own row hashes, which may change from one release to the next.
-        rows, checksum = self.hash(piece)[0], 0
-        for part in (rows.indptr, rows.hashes, rows.values, rows.y, rows.weights, rows.offset):
-            checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
-        return checksum
-
-    def bytes_read(self, piece: _Piece) -> None:
-        return None
 
 
 def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import zlib
 from collections.abc import Generator
 from dataclasses import replace
 from itertools import chain, combinations_with_replacement, product
@@ -37,7 +36,7 @@ class TextSource:
                 if layout
                 else "A table needs a formula, such as 'click ~ .'."
             )
-        self._settings, self._sized = settings, all(map(os.path.isfile, self.paths))
+        self._settings = settings
         self.layout = dict(layout or {})
         self.absent = set("".join(settings.namespace_crosses)) - {ANY_NAMESPACE}
 
@@ -65,12 +64,6 @@ class TextSource:
         if self.absent:
             self.absent.difference_update(map(chr, _groups(rows)))
         return as_features(rows, self._settings)
-
-    def checksum(self, chunk: Chunk) -> int:
-        return zlib.crc32(chunk.text.data)
-
-    def bytes_read(self, chunk: Chunk) -> int | None:
-        return chunk.progress if self._sized else None
 
 
 def as_features(rows: HashedRows, settings: StreamSettings) -> tuple[HashedRows, Crosses]:

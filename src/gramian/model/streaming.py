@@ -7,19 +7,25 @@ import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from gramian import parameters
 from gramian.errors import NonFiniteError, caller_depth
-from gramian.io.hashed_crosses import Batch, batches
+from gramian.io.hashed_crosses import Batch, Crosses, batches
+from gramian.io.hashed_rows import HashedRows
+from gramian.losses import Logistic, Squared
 from gramian.model.checkpoints import StreamState, cannot_resume
 from gramian.model.stream_model import StreamModel
 from gramian.model.stream_settings import StreamSettings
 from gramian.model.stream_sources import Source, in_order, open_source
 from gramian.runtime.progress import Bar, progress
-from gramian.solvers.ftrl import FTRL
+from gramian.solvers.ftrl import FTRLSettings, default_settings
 
+_DEFAULTS = FTRLSettings()
+#: Leaves most features that are seen once at zero. A gaussian's would be in the target's units.
+_BINOMIAL_L1 = 0.5
 _REFRESH_SECONDS = 0.5
 
 
@@ -30,12 +36,12 @@ def stream(
     *,
     family: str = "binomial",
     learning_rate: float | None = None,
-    beta: float = 1.0,
+    beta: float = _DEFAULTS.beta,
     l1: float | None = None,
-    l2: float = 0.0,
+    l2: float = _DEFAULTS.l2,
     quadratic: Sequence[str] = (),
     cubic: Sequence[str] = (),
-    cross_penalty: float = 1.0,
+    cross_penalty: float = _DEFAULTS.cross_penalty,
     weights: str | None = None,
     keep_rate: float = 1.0,
     like_vw: bool = False,
@@ -55,49 +61,41 @@ def stream(
     the share of negative rows that the data kept. `like_vw` gives Vowpal Wabbit's exact update.
     With `resume`, the pass carries on from `checkpoint`, and ends as if it had never stopped.
     """
-    if learning_rate is None:
-        learning_rate = 0.1 if family == "binomial" else 0.5
-    if l1 is None:  # For a gaussian it would be in the target's units, which no default can know.
-        l1 = 0.5 if family == "binomial" else 0.0
+    binary = family == "binomial"
+    defaults = default_settings(Logistic() if binary else Squared())
     settings = StreamSettings(
-        formula,
-        family,
-        bits,
-        learning_rate,
-        beta,
-        l1,
-        l2,
-        cross_penalty,
-        quadratic,
-        cubic,
-        weights,
-        keep_rate,
-        like_vw,
+        formula=formula,
+        family=family,
+        bits=bits,
+        learning_rate=defaults.learning_rate if learning_rate is None else learning_rate,
+        beta=beta,
+        l1=_BINOMIAL_L1 * binary if l1 is None else l1,
+        l2=l2,
+        cross_penalty=cross_penalty,
+        quadratic=quadratic,
+        cubic=cubic,
+        weights=weights,
+        keep_rate=keep_rate,
+        like_vw=like_vw,
     )
     parameters.check("n_jobs", n_jobs)
     parameters.check("checkpoint_seconds", checkpoint_seconds, parameters.number(ends="[]"))
     _check_checkpoint(checkpoint, resume)
 
     source = open_source(data, settings, None, encoding, skip_bad_lines)
-    learner = FTRL.start(settings.loss, settings.for_learner(source.intercept), 2**settings.bits)
-    sizes = [os.path.getsize(path) if os.path.isfile(path) else None for path in source.paths]
-    state = StreamState(settings, learner, sizes)
+    state = StreamState.start(settings, source.intercept, source.paths)
     with closing(source.pieces()) as pieces, progress("Reading") as bar:
         run = _Pass(source, state, bar, skip_bad_lines, checkpoint, checkpoint_seconds)
         if resume and checkpoint is not None and os.path.exists(checkpoint):
-            state.restore(checkpoint)
-            if state.skipped and not skip_bad_lines:
-                raise cannot_resume(checkpoint, "it skipped bad lines, and this run would not")
-            if not run.catch_up(pieces):
-                raise cannot_resume(checkpoint, "the input has changed")
+            run.resume(checkpoint, pieces, n_jobs)
         in_order(pieces, run.prepare, run.learn, n_jobs)
     if state.scores.sums[0] == 0:
         raise ValueError(
             f"All {state.skipped:,} rows are malformed. Run without skipping to see why."
-            if state.skipped and not learner.rows
+            if state.skipped and not state.learner.rows
             else "The data has no rows to learn from, or their weights are all zero."
         )
-    if None not in sizes:  # A pipe also ends when its writer dies, perhaps in mid-line.
+    if None not in state.sizes:  # A pipe also ends when its writer dies, perhaps in mid-line.
         run.save()
     for first in sorted(source.absent):
         warnings.warn(
@@ -128,7 +126,7 @@ def _model(state: StreamState, source: Source) -> StreamModel:
         learner.intercept + math.log(settings.keep_rate),
         slots,
         weights,
-        state.names.of_nonzero(learner),
+        state.names.of_largest(learner),
         learner.rows,
         state.skipped,
         **scores,
@@ -143,41 +141,52 @@ class _Prepared(NamedTuple):
     batches: Iterator[Batch]
     skipped: int
     checksum: int
-    bytes_read: int | None
+    bytes_read: int
 
 
+@dataclass
 class _Pass:
     """`prepare` may run on several pieces at once; `learn` takes them in order."""
 
-    def __init__(
-        self,
-        source: Source,
-        state: StreamState,
-        bar: Bar,
-        skip_bad_lines: bool,
-        checkpoint: str | os.PathLike[str] | None,
-        checkpoint_seconds: float,
-    ) -> None:
-        self.source, self.state, self.bar, self.skip_bad_lines = source, state, bar, skip_bad_lines
-        self.checkpoint, self.checkpoint_seconds = checkpoint, checkpoint_seconds
-        # The first piece is saved at once, so that a checkpoint that cannot be written shows early.
-        self.saved_at, self.shown_at = -math.inf, time.monotonic()
-        self.saved_pieces = 0
+    source: Source
+    state: StreamState
+    bar: Bar
+    skip_bad_lines: bool
+    checkpoint: str | os.PathLike[str] | None
+    checkpoint_seconds: float
+    #: The first piece is saved at once, so that a checkpoint that cannot be written shows early.
+    saved_at: float = -math.inf
+    saved_pieces: int = 0
+    shown_at: float = field(default_factory=time.monotonic)
 
-    def catch_up(self, pieces: Iterator[Any]) -> bool:
-        """Pass over the pieces that a checkpoint has learned. True if they are still the same."""
-        checksum = 0
-        for piece in islice(pieces, self.state.pieces):
-            checksum = _extend(checksum, self.source.checksum(piece))
-            if self.source.absent:
-                self.source.hash(piece)
-            self._advance(self.source.bytes_read(piece))
-        self.saved_at, self.saved_pieces = time.monotonic(), self.state.pieces
-        return checksum == self.state.checksum
+    def resume(
+        self, path: str | os.PathLike[str], pieces: Iterator[Any], n_jobs: int | None
+    ) -> None:
+        """Take on a checkpoint, and pass over the pieces that it has learned."""
+        state, checksum = self.state, 0
+        state.restore(path)
+        if state.skipped and not self.skip_bad_lines:
+            raise cannot_resume(path, "it skipped bad lines, and this run would not")
+
+        def look(piece: Any) -> tuple[int, int]:
+            return self._hash(piece)[0].checksum(), piece.bytes_read
+
+        def pass_over(seen: tuple[int, int]) -> None:
+            nonlocal checksum
+            checksum = _extend(checksum, seen[0])
+            self._advance(seen[1])
+
+        in_order(islice(pieces, state.pieces), look, pass_over, n_jobs)
+        if checksum != state.checksum:
+            raise cannot_resume(path, "the input has changed")
+        self.saved_at, self.saved_pieces = time.monotonic(), state.pieces
+
+    def _hash(self, piece: Any) -> tuple[HashedRows, Crosses]:
+        rows, crosses = self.source.hash(piece)
+        return rows.labelled(self.state.settings.binary), crosses
 
     def prepare(self, piece: Any) -> _Prepared:
-        rows, crosses = self.source.hash(piece)
-        rows = rows.labelled(self.state.settings.binary)
+        rows, crosses = self._hash(piece)
         if not self.skip_bad_lines:
             rows.require_sound(
                 "Correct it, or skip such rows with --skip-bad-lines or skip_bad_lines=True."
@@ -188,8 +197,8 @@ class _Pass:
         return _Prepared(
             chain(list(islice(later, 1)), later),
             len(rows) - len(sound),
-            0 if self.checkpoint is None else self.source.checksum(piece),
-            self.source.bytes_read(piece),
+            0 if self.checkpoint is None else rows.checksum(),
+            piece.bytes_read,
         )
 
     def learn(self, prepared: _Prepared) -> None:
@@ -204,25 +213,32 @@ class _Pass:
         self._advance(prepared.bytes_read)
 
     def _learn_batch(self, batch: Batch) -> None:
-        rows, span, learner = batch.rows, batch.span, self.state.learner
+        rows, span, learner, names = batch.rows, batch.span, self.state.learner, self.state.names
         y, weights, offset = rows.y[span], rows.weights[span], rows.offset[span]
         try:
-            eta, _ = learner.learn(
-                batch.indptr, batch.slots, batch.values, y, weights, offset, batch.n_plain
+            eta, _, risen = learner.learn(
+                batch.indptr,
+                batch.slots,
+                batch.values,
+                y,
+                weights,
+                offset,
+                batch.n_plain,
+                names.watch,
             )
         except NonFiniteError as error:
             raise ValueError(f"From {rows.locate(rows.numbers[span][0])} on: {error}") from None
         self.state.scores.add(learner.loss, y, eta, weights)
-        self.state.names.review(batch, learner)
+        names.note(batch, risen, learner)
 
     def save(self) -> None:
         if self.checkpoint is not None and self.saved_pieces != self.state.pieces:
             self.state.write(self.checkpoint)
             self.saved_at, self.saved_pieces = time.monotonic(), self.state.pieces
 
-    def _advance(self, read: int | None) -> None:
+    def _advance(self, read: int) -> None:
         state, label = self.state, None
-        if read is not None and self.bar.total is None:
+        if read and self.bar.total is None and None not in state.sizes:
             self.bar.expect(sum(filter(None, state.sizes)))
         if time.monotonic() - self.shown_at >= _REFRESH_SECONDS:
             scores = state.scores.summary(state.settings.binary).values()
@@ -230,4 +246,4 @@ class _Pass:
             parts = (f"{name} {score:.4f}" for name, score in shown if score is not None)
             label = ", ".join([f"{state.learner.rows:,} rows", *parts])
             self.shown_at = time.monotonic()
-        self.bar.advance(read or 0, label)
+        self.bar.advance(read, label)

@@ -18,8 +18,9 @@ from gramian.runtime.compiler import inlined, kernel
 from gramian.runtime.instructions import prefetch
 
 _ZERO, _ONE, _TINY = np.float32(0), np.float32(1), np.float32(1e-30)
-#: Beyond this many entries of size one, a row's steps shrink in proportion.
+#: Beyond this many entries of size one, a row's steps may shrink in proportion.
 _LONG_ROW = 32
+_BOLDNESS_RATE = 0.5
 _LANES = 8
 _COUNTERS = 64
 _SLOT_BYTES = 8
@@ -43,9 +44,30 @@ class FTRLSettings(NamedTuple):
     normalize: bool = True
 
 
+def default_settings(loss: Loss) -> FTRLSettings:
+    """Squared loss counts rows in n, so √n grows faster and the rate starts higher."""
+    return FTRLSettings(learning_rate=0.5) if isinstance(loss, Squared) else FTRLSettings()
+
+
+class Watch(NamedTuple):
+    """Asks for the entries whose weight goes from `ceiling` or less to `floor` or more, in size."""
+
+    floor: float
+    ceiling: float
+
+
+class Learned(NamedTuple):
+    #: Each row's linear predictor before its step, offset included.
+    eta: Floats
+    #: The slope of each row's weighted loss there.
+    slopes: Floats
+    #: The entries that a `Watch` asked for, ascending.
+    risen: Indices
+
+
 @dataclass
 class FTRL:
-    """A learner. `slots`, `constant` and `rows` are its whole state: save them to resume."""
+    """A learner. Its arrays and `rows` are its whole state: save them to resume."""
 
     loss: Loss
     settings: FTRLSettings
@@ -53,6 +75,8 @@ class FTRL:
     slots: Array
     #: The free intercept's weight and its √n.
     constant: Floats = field(default_factory=lambda: np.zeros(2))
+    #: How far long rows take full steps, from 0 to 1, and the √n of that. See `_damping`.
+    boldness: Floats = field(default_factory=lambda: np.zeros(2))
     rows: int = 0
 
     @classmethod
@@ -72,22 +96,24 @@ class FTRL:
         weights: Array | None = None,
         offset: Array | None = None,
         n_plain: Array | None = None,
-    ) -> tuple[Floats, Floats]:
+        watch: Watch | None = None,
+    ) -> Learned:
         """Learn from CSR rows in order. Indices must be below `len(slots)`: nothing checks them.
 
         A row's entries after its first `n_plain` are crosses. A repeated index takes one step for
-        each entry. Returns each row's linear predictor before its step, offset included, and the
-        slope of its weighted loss there. After a NonFiniteError the state is of no further use.
+        each entry. After a NonFiniteError the state is of no further use.
         """
         count = len(y)
         lengths = np.diff(indptr)
         eta = np.zeros(count) if offset is None else np.array(offset, np.float64)
         slopes = np.empty(count)
-        finite = self.loss.specialise(_learn)(
+        risen = np.empty(len(indices) if watch else 0, np.intp)
+        finite, n_risen = self.loss.specialise(_learn)(
             self.loss.fields,
             self._rule(),
             self.slots,
             self.constant,
+            self.boldness,
             self.rows,
             np.asarray(indptr, np.int64),
             indices.view(f"u{indices.itemsize}"),
@@ -98,18 +124,19 @@ class FTRL:
             eta,
             slopes,
             int(lengths.max(initial=0)),
+            np.array(watch or (0, 0), np.float32),
+            risen,
         )
         self.rows += count
         if not finite:
             raise NonFiniteError(
                 "FTRL's float32 state overflowed. Scale values down to below 1e15."
             )
-        return eta, slopes
+        return Learned(eta, slopes, risen[:n_risen])
 
-    def weights(self, slots: Any = slice(None)) -> Array:
+    def weights(self, slots: Array | None = None) -> Array:
         """The float32 weights of some slots, or of all."""
-        chosen = self.slots[slots] if isinstance(slots, slice) else self.slots.take(slots, axis=0)
-        return _weights(self._rule(), chosen)
+        return _weights(self._rule(), self.slots if slots is None else self.slots.take(slots, 0))
 
     def nonzero(self) -> tuple[Indices, Array]:
         """The slots whose weight is not zero, ascending, and those weights."""
@@ -186,8 +213,28 @@ def _advance(
 
 
 @inlined
+def _damping(boldness: Floats, mass: float, overshoot: float) -> float:
+    """How many times shorter a long row's steps are.
+
+    Hundreds of full steps overshoot together if the features are redundant, as crosses are, but
+    not if each has news, as a document's words do. So boldness is learned too: it starts at none,
+    and descends `overshoot`, the slope of the loss in a factor on all weights.
+    """
+    boldness[1] = math.sqrt(boldness[1] ** 2 + overshoot**2)
+    step = _BOLDNESS_RATE * overshoot / max(boldness[1], _TINY)
+    boldness[0] = min(max(boldness[0] - step, 0.0), 1.0)
+    return 1 + (1 - boldness[0]) * (mass / _LONG_ROW - 1)
+
+
+@inlined
 def _begin_step(
-    rule: _FTRLRule, constant: Floats, row: int, count: int, mass: Any, weight: float, slope: float
+    rule: _FTRLRule,
+    constant: Floats,
+    row: int,
+    count: int,
+    damping: float,
+    weight: float,
+    slope: float,
 ) -> _FTRLStep:
     """Move the intercept, and work out what the row's entries need."""
     size = weight if rule.by_count else abs(slope)
@@ -199,10 +246,13 @@ def _begin_step(
             constant[0] -= slope / weight
             slope = 0.0
         constant[0] -= rule.rate * slope / (rule.beta + constant[1])
-    if rule.normalize and not rule.by_count:  # A long row's steps would overshoot together.
-        size *= max(float(mass) / _LONG_ROW, 1.0)
     dither = np.float32((((row * _GOLDEN_RATIO) & 0xFFFFFFFF) - 2**31) * 2.0**-55)
-    return _FTRLStep(np.float32(slope), np.float32(size), np.float32(least_root), dither)
+    return _FTRLStep(np.float32(slope), np.float32(size * damping), np.float32(least_root), dither)
+
+
+@inlined
+def _rises(before: Any, after: Any, floor: Any, ceiling: Any) -> bool:
+    return (abs(before) <= ceiling) & (abs(after) >= floor)
 
 
 @kernel
@@ -211,6 +261,7 @@ def _learn(
     rule: _FTRLRule,
     slots: Array,
     constant: Floats,
+    boldness: Floats,
     rows_before: int,
     indptr: Array,
     indices: Array,
@@ -221,14 +272,16 @@ def _learn(
     eta: Floats,
     slopes: Floats,
     longest: int,
-) -> bool:
+    watch: Array,
+    risen: Indices,
+) -> tuple[bool, int]:
     # A row is gathered into buffers, padded with zeros, so that its arithmetic vectorises.
     room = longest + _LANES
     x, w = np.zeros(room, np.float32), np.zeros(room, np.float32)
     z, root = np.zeros(room, np.float32), np.zeros(room, np.float32)
     new_z, new_root = np.zeros(room, np.float32), np.zeros(room, np.float32)
     repeats = np.zeros(_COUNTERS, np.float32)
-    finite = True
+    finite, n_risen, floor, ceiling = True, 0, watch[0], watch[1]
     for i in range(len(y)):
         start, length = np.uint64(indptr[i]), np.uint64(indptr[i + 1] - indptr[i])
         padded = (indptr[i + 1] - indptr[i] + _LANES - 1) & -_LANES
@@ -263,7 +316,10 @@ def _learn(
                 total += w[k] * x[k]
             slope = weights[i] * loss.pointwise(y[i], base + total)[1]
 
-        step = _begin_step(rule, constant, rows_before + i, int(count), mass, weights[i], slope)
+        damping = 1.0
+        if mass > _LONG_ROW and rule.normalize and not rule.by_count:
+            damping = _damping(boldness, float(mass), slope * total)
+        step = _begin_step(rule, constant, rows_before + i, int(count), damping, weights[i], slope)
         plain = n_plain[i]
         for k in range(padded):
             roomy = _make_room(rule, root[k], x[k])
@@ -285,7 +341,15 @@ def _learn(
                     rule, again, now, roomy, _weight(rule, now, roomy), x[j], int(j) >= plain
                 )
             slots[slot, 0], slots[slot, 1] = new_z[j], new_root[j]
-    return finite
+
+        if len(risen):
+            any_risen = False
+            for k in range(padded):
+                any_risen |= _rises(w[k], _weight(rule, new_z[k], new_root[k]), floor, ceiling)
+            for k in range(int(length) if any_risen else 0):
+                risen[n_risen] = indptr[i] + k
+                n_risen += _rises(w[k], _weight(rule, new_z[k], new_root[k]), floor, ceiling)
+    return finite, n_risen
 
 
 @kernel
