@@ -56,6 +56,11 @@ def test_fit_prints_a_summary_and_writes_its_files(run, folder):
     assert "</html>" in (folder / "r.html").read_text()
 
 
+def test_a_mistake_in_the_errors_asked_for_does_not_lose_the_fit(run):
+    assert "HC3" in run("fit", "data.csv", FORMULA, "--se", "HC9", "--save", "m", status=1).err
+    assert_allclose(gramian.load("m").table()["estimate"], OLS, rtol=1e-5)
+
+
 def test_every_option_of_fit_is_on_the_command_line():
     ours = inspect.signature(cli.fit).parameters
     for name, parameter in inspect.signature(gramian.fit).parameters.items():
@@ -119,6 +124,7 @@ def test_several_files_standard_input_and_svmlight(run, monkeypatch, folder):
         (["fit", "data.csv", FORMULA, "--save", "m", "--report", "m"], 1, "overwrite"),
         (["fit", "data.csv", FORMULA, "--report", "no/r.html"], 1, "folder"),
         (["fit", "data.csv", FORMULA, "--colour"], 2, "--colour"),
+        (["fit", FORMULA, "data.csv"], 1, "The formula comes last"),
         (["fit"], 2, "Missing"),
         (["predict", "data.csv", "data.csv"], 1, "model"),
         (["predict", "absent.json", "data.csv"], 1, "absent.json"),

@@ -17,6 +17,7 @@ Data = Annotated[
         help="CSV, TSV, Parquet, Excel or svmlight files, a glob, or - for standard input.",
     ),
 ]
+Level = Annotated[float, Option(metavar="X", help="The intervals' coverage.")]
 Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of text files.")]
 
 
@@ -71,7 +72,7 @@ def fit(
         list[str] | None, Option(metavar="COLUMN", help="Cluster the errors. May be repeated.")
     ] = None,
     lags: Annotated[int | None, Option(metavar="N", help="Newey-West errors with N lags.")] = None,
-    level: Annotated[float, Option(metavar="X", help="The intervals' coverage.")] = 0.95,
+    level: Level = 0.95,
     exponentiate: Annotated[
         bool, Option("--exponentiate", help="Print odds or rate ratios.")
     ] = False,
@@ -117,10 +118,10 @@ def fit(
             streaming=streaming,
             client=client,
         )
-        summary = model.summary(se, clusters, lags, level=level, exponentiate=exponentiate)
-        # Files come first, so that a reader who closes the pipe early does not lose them.
+        # Files come first, so that neither a mistyped --se nor a closed pipe loses a long fit.
         if save:
             model.save(save)
+        summary = model.summary(se, clusters, lags, level=level, exponentiate=exponentiate)
         if report:
             model.report(report, se, clusters, lags, level=level)
     if json:

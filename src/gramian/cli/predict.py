@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import gramian
-from gramian.cli.fit import Data, Encoding
+from gramian.cli.fit import Data, Encoding, Level
 from gramian.cli.output import check_outputs
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def predict(
     interval: Annotated[
         str | None, Option(metavar="confidence|prediction", help="Add intervals.")
     ] = None,
-    level: Annotated[float, Option(metavar="X", help="The intervals' coverage.")] = 0.95,
+    level: Level = 0.95,
     encoding: Encoding = "utf-8",
 ) -> None:
     """Print or write a prediction for each row.
