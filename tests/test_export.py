@@ -11,7 +11,6 @@ from functools import cache
 import duckdb
 import numpy as np
 import onnx
-import onnxruntime
 import polars as pl
 import psycopg
 import pytest
@@ -70,7 +69,7 @@ def in_database(dialect, model, frame):
 
 def in_onnx(path, frame):
     onnx.checker.check_model(path, full_check=True)
-    session = onnxruntime.InferenceSession(path)
+    session = pytest.importorskip("onnxruntime").InferenceSession(path)
     feed = {
         given.name: frame[given.name].cast(pl.String).fill_null("").to_numpy()
         if given.type == "tensor(string)"
