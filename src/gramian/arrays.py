@@ -22,3 +22,8 @@ def ones(count: int) -> Floats:
 def zeros(count: int) -> Floats:
     """Zeros that may be shared, and so must not be written to."""
     return _ZEROS[:count] if count <= _SHARED else np.zeros(count)
+
+
+def reciprocal(values: Floats) -> Floats:
+    """1 / values, and 0 where they are 0."""
+    return np.divide(1.0, values, out=np.zeros(values.shape), where=values > 0)

@@ -38,11 +38,9 @@ class Penalty(NamedTuple):
     def free(self) -> Array:
         """Which coefficients are neither penalised nor bounded."""
         unpenalised = (self.l1 == 0) & (self.l2 == 0)
-        return (
-            unpenalised & np.isinf(self.lower) & np.isinf(self.upper)
-            if self.bounded
-            else unpenalised
-        )
+        if not self.bounded:
+            return unpenalised
+        return unpenalised & np.isinf(self.lower) & np.isinf(self.upper)
 
     @property
     def can_vanish(self) -> Array:

@@ -49,6 +49,10 @@ class Block(ABC):
     def unshifted(self, constant: float) -> Self:
         """The values as they were given, beside this constant."""
 
+    def for_fit(self, intercept: bool) -> Self:
+        """Only a model with an intercept can absorb a shift."""
+        return self.centred() if intercept else self.unshifted(0.0)
+
     @property
     def pass_cost(self) -> float:
         """Rough nanoseconds per row for a gradient. Costs size the blocks and choose solvers."""

@@ -7,7 +7,7 @@ import numpy as np
 from gramian.arrays import Array, Floats, Indices
 from gramian.data.block import Block
 from gramian.data.dense import Dense
-from gramian.data.entries import CodedEntries
+from gramian.data.entries import CodedEntries, join_halves
 from gramian.runtime.compiler import kernel
 
 
@@ -40,11 +40,9 @@ class Coded(Block):
         moved = np.full(self.width, -1, np.int32)
         moved[columns[1:] - 1] = np.arange(len(columns) - 1)
         kept = np.flatnonzero(moved[self.places] >= 0)
-        numbers = (
-            self.numbers.take(np.concatenate([[0], kept + 1]))
-            if len(kept) < len(self.places)
-            else self.numbers
-        )
+        numbers = self.numbers
+        if len(kept) < len(self.places):
+            numbers = numbers.take(np.append(0, kept + 1))
         places = moved[self.places[kept]].astype(np.intp)
         return type(self)(numbers, places, moved.take(self.codes), len(columns) - 1)
 
@@ -100,7 +98,4 @@ def _tabulate(
                 sums[level, k] += row[k]
             for second in range(first + 1):
                 counts[level, np.uintp(codes[i, second] + 1)] += weight
-    for top in range(0, len(counts), 32):
-        for b in range(top, len(counts)):
-            for a in range(top, min(top + 32, b)):
-                counts[a, b] = counts[b, a] = counts[a, b] + counts[b, a]
+    join_halves(counts)

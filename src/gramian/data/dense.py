@@ -8,17 +8,13 @@ from gramian.arrays import Array, Floats, Indices, ones, zeros
 from gramian.data import tiles
 from gramian.data.block import Block
 from gramian.data.entries import DenseEntries
+from gramian.data.products import FEW, matmul, transposed_matmul
 from gramian.losses import Loss
 from gramian.runtime.compiler import kernel
-from gramian.runtime.instructions import TILE_HEIGHT, TILE_WIDTH
 from gramian.runtime.threads import each
 
 _COMPILED_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _PROBES = 15
-# Products with fewer multiplications are not worth compiling a kernel for.
-_FEW = 200_000
-# Rows longer than this are read a few at a time, from end to end.
-_WIDE = 1000
 # Products may apply the shift afterwards while that loses at most four digits.
 _FAR = 1e4
 
@@ -39,11 +35,10 @@ class Dense(Block):
         return DenseEntries(np.ascontiguousarray(self._floats()), self.shift)
 
     def rows(self, selection: slice | Indices) -> Self:
-        values = (
-            self.values[selection]
-            if isinstance(selection, slice)
-            else _select(self.values, selection, 0)
-        )
+        if isinstance(selection, slice):
+            values = self.values[selection]
+        else:
+            values = _select(self.values, selection, 0)
         return type(self)(values, self.shift, self.constant, self.far)
 
     def take(self, columns: Indices) -> Self:
@@ -73,7 +68,7 @@ class Dense(Block):
 
     def matvec(self, coef: Floats) -> Floats:
         # Our own loop starts sooner than BLAS, and needs no shifted or converted copy.
-        slow_for_blas = self.values.size < _FEW or self.far or self.values.dtype == np.float32
+        slow_for_blas = self.values.size < FEW or self.far or self.values.dtype == np.float32
         if coef.ndim == 1 and slow_for_blas and self.values.flags.c_contiguous:
             return super().matvec(coef)
         values, shift = self._for_blas()
@@ -86,7 +81,7 @@ class Dense(Block):
         with np.errstate(invalid="ignore", over="ignore"):
             total = ones(self.n_rows) @ vector
             out[0] = self.constant * total
-            products = _transposed_matmul(vector, values)
+            products = transposed_matmul(vector, values)
             products -= np.multiply.outer(total, shift)
             out[1:] = products.T
         return out
@@ -150,47 +145,6 @@ def _select(values: Array, chosen: Indices, axis: int) -> Array:
 
     step = len(out) // (2 if out.size > 50_000 else 1) // (1 + out.size // 4_000_000) + 1
     each(fill, [slice(start, start + step) for start in range(0, len(out) or 1, step)])
-    return out
-
-
-def matmul(values: Floats, coef: Floats, plus: Floats | None = None) -> Floats:
-    """values @ coef, plus a row."""
-    if coef.ndim == 1 or not values.flags.c_contiguous or values.size * coef.shape[1] < _FEW:
-        product = values @ coef
-        return product if plus is None else np.add(product, plus, out=product)
-    right = _padded(coef, TILE_WIDTH)
-    out = np.zeros((len(values), right.shape[1]))
-    tiles.add_product(values.T, right, out, 256)
-    return _resized(out, zeros(coef.shape[1]) if plus is None else plus)
-
-
-def _transposed_matmul(vector: Floats, values: Floats) -> Floats:
-    """vector.T @ values."""
-    if vector.ndim == 1 or not values.flags.c_contiguous or values.size * vector.shape[1] < _FEW:
-        return vector.T @ values
-    if vector.shape[1] > TILE_HEIGHT and values.shape[1] <= _WIDE:
-        right = _padded(vector, TILE_WIDTH)
-        out = np.zeros((values.shape[1], right.shape[1]))
-        tiles.add_product(values, right, out, 32)
-        return out[:, : vector.shape[1]].T
-    left = _padded(vector, TILE_HEIGHT)
-    out = np.zeros((left.shape[1], values.shape[1]))
-    tiles.add_product(left, values, out, 16 if values.shape[1] > _WIDE else 64)
-    return out[: vector.shape[1]]
-
-
-def _padded(matrix: Floats, multiple: int) -> Floats:
-    count = matrix.shape[1]
-    return _resized(np.ascontiguousarray(matrix), zeros(count + -count % multiple))
-
-
-@kernel
-def _resized(matrix: Floats, plus: Floats) -> Floats:
-    """`plus` added to each row, cut or padded to its length. NumPy is slow on such short rows."""
-    out, shared = np.empty((len(matrix), len(plus))), min(len(plus), matrix.shape[1])
-    for i in range(len(matrix)):
-        for j in range(len(plus)):
-            out[i, j] = plus[j] + matrix[i, j] if j < shared else plus[j]
     return out
 
 

@@ -72,9 +72,8 @@ class CodedEntries(NamedTuple):
     def entry(self, i: int, position: int) -> tuple[Any, float]:
         row, n_numbers = np.uintp(i), np.uintp(len(self.places))
         if position < n_numbers:
-            return np.uintp(self.places[position]), self.values[row, position] - self.shift[
-                position
-            ]
+            value = self.values[row, position] - self.shift[position]
+            return np.uintp(self.places[position]), value
         code = self.codes[row, position - n_numbers]
         return np.uintp(max(code, 0)), 1.0 if code >= 0 else 0.0
 
@@ -84,6 +83,15 @@ class CodedEntries(NamedTuple):
 
     def aligned(self) -> bool:
         return False
+
+
+@inlined_loop
+def join_halves(matrix: Floats) -> None:
+    """Add the parts above and below the diagonal, and put their sum in both."""
+    for top in range(0, len(matrix), 32):
+        for b in range(top, len(matrix)):
+            for a in range(top, min(top + 32, b)):
+                matrix[a, b] = matrix[b, a] = matrix[a, b] + matrix[b, a]
 
 
 @inlined_loop

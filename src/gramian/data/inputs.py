@@ -71,9 +71,8 @@ def per_row(name: str, values: Any, n_rows: int, shape: tuple[int, ...] | None =
         wanted = "one or more columns" if shape is None else f"shape {(n_rows, *shape)}"
         raise ValueError(f"{name} must have {wanted}, but its shape is {values.shape}.")
     # A long dot product would wake BLAS's threads, which then spin on the cores that we need.
-    if values.dtype.kind == "f" and not (
-        values.size < 5000 and 1e-30 < np.vdot(values, values) < 1e30
-    ):
+    is_plain = values.size < 5000 and 1e-30 < np.vdot(values, values) < 1e30
+    if values.dtype.kind == "f" and not is_plain:
         _check_size(name, values)
     return values
 
@@ -110,7 +109,7 @@ def in_memory(
         check_finite(X)
         kept = InMemory(X, y, weights, offset, np.flatnonzero(weights)).in_memory()
         X, y, weights, offset = kept.X, kept.y, kept.weights, kept.offset
-    return InMemory(X.centred() if intercept else X.unshifted(0.0), y, weights, offset)
+    return InMemory(X.for_fit(intercept), y, weights, offset)
 
 
 def product(X: Block, coef: Floats) -> Floats:

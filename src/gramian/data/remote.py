@@ -55,7 +55,7 @@ class Remote(Block):
         count = min(len(kept), SAMPLE_VALUES // self.width, SAMPLE_ROWS)
         chosen = np.sort(np.random.default_rng(0).choice(kept, count, replace=False))
         X = self.rows(chosen)
-        held = InMemory(X.centred() if intercept else X.unshifted(0.0), *_select(per_row, chosen))
+        held = InMemory(X.for_fit(intercept), *_select(per_row, chosen))
         total = float(len(kept) if weights is None else weights.sum())
         data = Partitioned(Batches(parts, client=True).then(_batch), held, len(kept), total)
         data.places = chosen

@@ -48,19 +48,13 @@ class RunningSquares(NamedTuple):
         intercept = self.has_intercept
         means = self.upper[0, 1:] / self.upper[0, 0] if intercept else 0.0
         spread = self.upper[int(intercept) :, 1:]
-        spread = (
-            spread * np.sqrt(len(spread) / self.total_weight)
-            if len(spread)
-            else 0 * self.upper[:, 1:]
-        )
-        rows = np.vstack([means + spread, means - spread])
-        targets = self.target_shift.size
-        X, y = (
-            Dense(rows[:, :-targets].copy()),
-            rows[:, -targets:].reshape(-1, *self.target_shift.shape),
-        )
-        weights = np.full(len(rows), self.total_weight / len(rows))
-        return InMemory(X.centred() if intercept else X.unshifted(0.0), y, weights)
+        if not len(spread):
+            spread = 0 * self.upper[:, 1:]
+        spread = spread * np.sqrt(len(spread) / self.total_weight)
+        rows, targets = np.vstack([means + spread, means - spread]), self.target_shift.size
+        X = Dense(rows[:, :-targets].copy()).for_fit(intercept)
+        y = rows[:, -targets:].reshape(-1, *self.target_shift.shape)
+        return InMemory(X, y, np.full(len(rows), self.total_weight / len(rows)))
 
     def unshift(self, coef: Floats) -> Floats:
         """Coefficients for `as_rows`, restated for the rows as they were given."""
@@ -73,6 +67,5 @@ def _root(gram: Floats) -> Floats:
     lengths = np.sqrt(gram.diagonal())
     scales = np.where(lengths > 0, lengths, 1.0)
     values, vectors = np.linalg.eigh(gram / np.outer(scales, scales))
-    return statistics.triangle(
-        np.sqrt(np.where(values > 1e-14 * len(gram), values, 0))[:, None] * vectors.T * lengths
-    )
+    roots = np.sqrt(np.where(values > 1e-14 * len(gram), values, 0))
+    return statistics.triangle(roots[:, None] * vectors.T * lengths)

@@ -1,4 +1,4 @@
-"""Dense matrix products, a register tile at a time.
+"""A dense Gram matrix, a register tile at a time.
 
 BLAS would need a shifted, weighted, float64 copy of its input. Making that copy a few rows at a
 time, inside the product, costs almost nothing.
@@ -75,31 +75,3 @@ def _pack(
             buffer[np.uintp(i), j + np.uintp(1)] = root * (values[row, j] - shift[j])
         for k in range(beside.shape[1]):
             buffer[i, 1 + d + k] = root * beside[row, k]
-
-
-@kernel
-def add_product(left: Floats, right: Floats, out: Floats, depth: int) -> None:
-    """out += left.T @ right, taking `depth` of their rows at a time.
-
-    BLAS would first copy both, which for a thin matrix takes longer than the product.
-    """
-    height, width = out.shape
-    tiled_height, tiled_width = height - height % TILE_HEIGHT, width - width % TILE_WIDTH
-    # The last few rows of `out` come from a tile that overlaps the one before it.
-    overlapping, last = 0 < tiled_height < height, left[:, max(height - TILE_HEIGHT, 0) :]
-    spare = np.zeros((TILE_HEIGHT, width if overlapping else 0))
-    for start in range(0, len(right), depth):
-        stop = min(start + depth, len(right))
-        for i in range(0, tiled_height, TILE_HEIGHT):
-            for j in range(0, tiled_width, TILE_WIDTH):
-                add_tile(out, left, right, (i, j), (start, stop))
-        for j in range(0, tiled_width if overlapping else 0, TILE_WIDTH):
-            add_tile(spare, last, right, (0, j), (start, stop))
-        first = tiled_width if tiled_height else 0
-        for i in range(height if first < width else 0):
-            for row in range(start, stop):
-                for j in range(np.uintp(first), np.uintp(width)):
-                    out[i, j] += left[row, i] * right[row, j]
-    for i in range(tiled_height, height if overlapping else 0):
-        for j in range(tiled_width):
-            out[i, j] += spare[i - height + TILE_HEIGHT, j]

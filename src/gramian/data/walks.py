@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gramian.arrays import Array, Floats
-from gramian.data.entries import add_row, add_rows, dot_rows, row_dot
+from gramian.data.entries import add_row, add_rows, dot_rows, join_halves, row_dot
 from gramian.losses.base import evaluate_rows
 from gramian.runtime.compiler import kernel
 
@@ -100,11 +100,7 @@ def gram(entries: Any, constant: float, width: int, weights: Floats, beside: Flo
             weighted = weights[i] * values[first]
             for second in range(np.uintp(first), np.uintp(count)):
                 out[columns[first], columns[second]] += weighted * values[second]
-    # Entries need not be sorted, so either half may hold a pair.
-    for top in range(0, size, _TILE):
-        for b in range(top, size):
-            for a in range(top, min(top + _TILE, b)):
-                out[a, b] = out[b, a] = out[a, b] + out[b, a]
+    join_halves(out)  # Entries need not be sorted, so either half may hold a pair.
     return out
 
 

@@ -12,8 +12,9 @@ from gramian.data.source import Rows, Source
 from gramian.inference.result import is_robust
 from gramian.losses import Loss, Pinball, Squared
 from gramian.solvers import Problem
-from gramian.solvers.factor import Factor, cholesky, stable_root, upper_root
+from gramian.solvers.factor import Factor, cholesky
 from gramian.solvers.hessian import mean_hessian
+from gramian.solvers.roots import stable_root, upper_root
 
 # Up to this condition a Gram matrix leaves eleven digits. Small data always get QR.
 GRAM_LIMIT = 1e5

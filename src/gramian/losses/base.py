@@ -29,10 +29,8 @@ class Loss:
         # Kernels cannot take the object, so they take a named tuple of its fields.
         name = f"{cls.__module__}_{cls.__name__}".replace(".", "_").lstrip("_")
         parents = cls.__mro__[: cls.__mro__.index(Loss)]
-        names = [
-            *{n: 0 for p in reversed(parents) for n in inspect.get_annotations(p)},
-            "spare",
-        ]  # Numba cannot call an empty one.
+        fields = [field for parent in parents[::-1] for field in inspect.get_annotations(parent)]
+        names = [*dict.fromkeys(fields), "spare"]  # Numba cannot call an empty one.
         cls.Fields = namedtuple(name, names, module=cls.__module__)  # type: ignore[misc]
         cls.Fields.__qualname__ = f"{cls.__qualname__}.Fields"
         expose_method(cls.Fields, "pointwise", cls.pointwise)

@@ -88,9 +88,8 @@ def use_threads(n_jobs: int | None, size: float) -> AbstractContextManager[None]
 
 @contextmanager
 def _threads(n_jobs: int | None) -> Iterator[None]:
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
+    has_affinity = hasattr(os, "sched_getaffinity")
+    cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
     wanted = cores if n_jobs is None else n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
     _keep_memory()
     shared = _shared

@@ -13,7 +13,7 @@ from scipy import linalg
 
 from gramian.arrays import EPSILON, Floats
 from gramian.data import statistics
-from gramian.data.dense import matmul
+from gramian.data.products import matmul
 from gramian.data.source import Rows
 from gramian.runtime.compiler import kernel
 from gramian.solvers import Problem
@@ -36,9 +36,9 @@ class LeaveOneOut(NamedTuple):
 
 def leave_one_out(problem: Problem, alphas: Floats, keep_residuals: bool = False) -> LeaveOneOut:
     """For the penalties alpha·Σⱼ l2ⱼ·wⱼ² beside the weighted sum of squares."""
-    if problem.data.width > 2 * problem.data.n_rows and problem.data.n_rows <= LARGEST_MATRIX:
-        reduction = row_space(problem)
-        problem = problem if reduction is None else reduction.reduced
+    wide = problem.data.width > 2 * problem.data.n_rows <= 2 * LARGEST_MATRIX
+    if wide and (reduction := row_space(problem)):
+        problem = reduction.reduced
     data, l2 = problem.data, problem.penalty.l2
     if data.width > 2 * LARGEST_MATRIX:
         raise ValueError(
@@ -57,21 +57,15 @@ def leave_one_out(problem: Problem, alphas: Floats, keep_residuals: bool = False
     pulls = directions.T @ statistics.gram(data)[: data.width, data.width :]
     amounts = (pulls[:, :, None] * complements[:, None, :]).reshape(len(pulls), -1)
     # A row is fitted exactly without a penalty if its leverage is then 1, to within rounding.
-    blur = (
-        30 * EPSILON * (factor.condition if factor.method == "cholesky" else factor.condition**0.5)
+    blur = min(max(30 * EPSILON * factor.amplification, 1e-13), 1e-8)
+    exact_below = np.inf if all_exact else blur
+    tally = partial(
+        _block, directions, complements, amounts, data.target_shift, exact_below, keep_residuals
     )
-    exact_below = np.inf if all_exact else min(max(blur, 1e-13), 1e-8)
-    errors, squares, slack, kept = data.sum(
-        partial(
-            _block, directions, complements, amounts, data.target_shift, exact_below, keep_residuals
-        ),
-        data.X.pass_cost + len(pulls) * (data.X.row_size + len(alphas) + amounts.shape[1]) / 200,
-        1,
-    )
-    gcv_errors, effective_df = (
-        squares / (slack / data.n_rows) ** 2,
-        data.n_rows - slack - data.X.constant,
-    )
+    cost = data.X.pass_cost + len(pulls) * (data.X.row_size + len(alphas) + amounts.shape[1]) / 200
+    errors, squares, slack, kept = data.sum(tally, cost, 1)
+    gcv_errors = squares / (slack / data.n_rows) ** 2
+    effective_df = data.n_rows - slack - data.X.constant
     return LeaveOneOut(errors, gcv_errors, effective_df, np.concatenate(kept) if kept else None)
 
 

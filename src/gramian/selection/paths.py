@@ -63,9 +63,8 @@ class Path:
         used = np.unique(slopes.nonzero()[1])
         chosen = slopes.tocsr()[:, used].toarray() if sparse.issparse(slopes) else slopes[:, used]
         coef = np.vstack([self.intercepts.reshape(-1), chosen.T])
-        eta = inputs.product(block.take(np.append(0, used + 1)), coef).reshape(
-            -1, *self.intercepts.shape
-        )
+        eta = inputs.product(block.take(np.append(0, used + 1)), coef)
+        eta = eta.reshape(-1, *self.intercepts.shape)
         if offset is not None:
             eta += inputs.per_row("offset", offset, len(eta), self.loss.shape)[:, None]
         return self.loss.mean(eta)
@@ -116,7 +115,7 @@ def path(
     if offset is not None:
         offset = inputs.per_row("offset", offset, block.n_rows, loss.shape)
     settings = Settings(solver, max(tol, TIGHTEST), max_iter)
-    with use_threads(n_jobs, block.n_rows * block.row_size), progress("Fitting the path") as bar:
+    with use_threads(n_jobs, block.n_rows * block.row_size):
         try:
             data = inputs.in_memory(block, y, weights, offset, fit_intercept)
             prepare_path(data, loss, settings)
@@ -124,33 +123,24 @@ def path(
             penalty = elastic_net(
                 data.width, l1_ratio, 1 - l1_ratio, penalty_factor, lower, upper, spread
             )
-            problem = Problem(data, loss, penalty)
-            top = threshold(problem, settings)
-            if np.ndim(alphas) == 0:
-                alphas = automatic_grid(top, alphas or 100, eps or default_eps(data))
-            alphas = np.array(alphas, np.float64)
-            order = np.argsort(-alphas, kind="stable")
-            bar.expect(len(alphas))
-            table = _Table(problem, order, mostly_zero=l1_ratio > 0)
-            table.fill(bar.track(follow(problem, alphas[order].tolist(), settings, top)))
+            table = _walk(Problem(data, loss, penalty), alphas, eps, settings)
             explained = 1 - table.losses / (_null_loss(data, loss) or 1.0)
         except NonFiniteError:
             inputs.explain_non_finite(block, names)
     table.worst.warn(names)
-    return Path(
-        alphas,
-        table.intercepts,
-        table.coefs(),
-        table.certificates,
-        table.converged,
-        table.df,
-        explained,
-        loss,
-        classes,
-        names,
-        columns,
-        encoding,
-    )
+    fits = table.alphas, table.intercepts, table.coefs(), table.certificates, table.converged
+    return Path(*fits, table.df, explained, loss, classes, names, columns, encoding)
+
+
+def _walk(problem: Problem, alphas: Any, eps: float | None, settings: Settings) -> "_Table":
+    top = threshold(problem, settings)
+    if np.ndim(alphas) == 0:
+        alphas = automatic_grid(top, alphas or 100, eps or default_eps(problem.data))
+    table = _Table(problem, np.array(alphas, np.float64))
+    with progress("Fitting the path") as bar:
+        bar.expect(len(alphas))
+        table.fill(bar.track(follow(problem, table.alphas[table.order].tolist(), settings, top)))
+    return table
 
 
 def _null_loss(data: Source, loss: Loss) -> float:
@@ -160,11 +150,11 @@ def _null_loss(data: Source, loss: Loss) -> float:
 class _Table:
     """Gathers solutions as they come, so that a large sparse path is never dense."""
 
-    def __init__(self, problem: Problem, order: Array, mostly_zero: bool) -> None:
-        self.order, count = order, len(order)
+    def __init__(self, problem: Problem, alphas: Floats) -> None:
+        self.alphas, self.order, count = alphas, np.argsort(-alphas, kind="stable"), len(alphas)
         self.shape = (count, *problem.loss.shape, problem.data.width - 1)
         is_small = np.prod(self.shape) <= _LARGEST_DENSE
-        self.dense = np.zeros(self.shape) if is_small or not mostly_zero else None
+        self.dense = np.zeros(self.shape) if is_small or not problem.penalty.l1.any() else None
         self.intercepts = np.empty(self.shape[:-1])
         self.certificates, self.losses = np.empty(count), np.empty(count)
         self.converged, self.df = np.empty(count, bool), np.empty(count, np.intp)
@@ -181,9 +171,8 @@ class _Table:
             else:
                 self.places.append(nonzero + k * len(slopes))
                 self.values.append(slopes[nonzero])
-            self.df[k] = len(
-                nonzero if solution.coef.ndim == 1 else np.unique(nonzero % self.shape[-1])
-            )
+            used = nonzero if solution.coef.ndim == 1 else np.unique(nonzero % self.shape[-1])
+            self.df[k] = len(used)
             self.intercepts[k], self.losses[k] = solution.coef[0], solution.loss
             self.certificates[k] = solution.certificate
             self.converged[k] = solution.status is Status.CONVERGED

@@ -12,9 +12,9 @@ import numpy as np
 from gramian.arrays import Floats, Indices
 from gramian.penalty import Penalty, penalty_change
 from gramian.runtime.compiler import inlined_loop, kernel
-from gramian.solvers.factor import upper_root
 from gramian.solvers.gap import duality_gap
 from gramian.solvers.objective import Point, Step
+from gramian.solvers.roots import upper_root
 from gramian.solvers.triangular import backward, forward, remove
 
 # A column is dependent when the active ones leave this share of its sum of squares.
@@ -72,14 +72,8 @@ class ActiveSet:
         if root is None or (root.diagonal() ** 2 < _DEPENDENT * self.diagonal[members]).any():
             members, root = members[:0], np.zeros((0, 0))
         upper = np.empty((width, width)) if self._face is None else self._face.upper
-        self._face = _Face(
-            coef.copy(),
-            np.zeros(width, np.intp),
-            np.sign(coef),
-            upper,
-            self.gradient,
-            *np.empty((2, width)),
-        )
+        places, scratch = np.zeros(width, np.intp), np.empty((2, width))
+        self._face = _Face(coef.copy(), places, np.sign(coef), upper, self.gradient, *scratch)
         self._size, self._l2 = len(members), penalty.l2
         self._face.members[: self._size], upper[: self._size, : self._size] = members, root
 

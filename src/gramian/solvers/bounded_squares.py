@@ -24,9 +24,8 @@ def bounded_squares(
 ) -> Iterator[Solution]:
     """Try without the bounds first: that fit is more accurate, and tells the rank."""
     data, _, penalty = problem
-    (free,) = solve_unbounded(
-        problem._replace(penalty=no_penalty(data.width)), (1.0,), settings, None
-    )
+    unbounded = problem._replace(penalty=no_penalty(data.width))
+    (free,) = solve_unbounded(unbounded, (1.0,), settings, None)
     if np.array_equal(penalty.clip(free.coef), free.coef):
         return iter([free] * len(strengths))
     if free.dependent and data.width <= 2 * data.n_rows:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import numpy as np
-
 from gramian.arrays import Floats
 from gramian.data import statistics
 from gramian.data.source import MOST_COEFFICIENTS, Source
@@ -44,7 +42,7 @@ _ALWAYS_EXACT = 800
 def solve(problem: Problem, settings: Settings, start: Floats | None = None) -> Solution:
     """Minimise the problem's objective. Least squares may have several targets."""
     (solution,) = _reduce(problem, (1.0,), settings, start)
-    return solution.with_passes(problem.data.reads[0] / problem.data.size)
+    return solution._replace(passes=problem.data.reads[0] / problem.data.size)
 
 
 def solve_path(
@@ -55,7 +53,7 @@ def solve_path(
     positive = [strength for strength in strengths if strength > 0]
     reads = data.reads[0]
     for solution in _reduce(problem, positive, settings, start) if positive else ():
-        yield solution.with_passes((data.reads[0] - reads) / data.size)
+        yield solution._replace(passes=(data.reads[0] - reads) / data.size)
         reads = data.reads[0]
     if len(positive) < len(strengths):
         unpenalised = solve(problem._replace(penalty=penalty.scaled(0.0)), settings)
@@ -98,34 +96,37 @@ def _solves_directly(problem: Problem, settings: Settings) -> bool:
 def _reduce(
     problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
 ) -> Iterator[Solution]:
-    data, _, penalty = problem
-    if data.streams and np.prod(problem.shape) > MOST_COEFFICIENTS:
-        raise ValueError(
-            f"The fit has {np.prod(problem.shape):,} coefficients, and one on streamed files or on "
-            f"Dask takes up to {MOST_COEFFICIENTS:,}. Use fewer, or load the rows into memory."
-        )
-    if settings.solver != "auto":
-        _check_request(problem, settings.solver)
-    if penalty.smooth and settings.solver in ("auto", "newton", *DIRECT) and is_wide(problem):
-        reduction = row_space(problem)
-        if reduction is not None:
-            return map(reduction.restore, _reduce(reduction.reduced, strengths, settings, None))
-    if _solves_directly(problem, settings) and (
-        data.width <= _LARGEST_ON_REQUEST or _may_densify(problem)
-    ):
+    """Hand the problem to the first method that suits it. Most shrink it and pass it on."""
+    _check_request(problem, settings.solver)
+    factorises = settings.solver in ("auto", "newton", *DIRECT)
+    if factorises and is_wide(problem) and (reduction := row_space(problem)):
+        return map(reduction.restore, _reduce(reduction.reduced, strengths, settings, None))
+    if _solves_directly(problem, settings):
         return least_squares(problem, strengths, settings)
-    if data.target_shift.ndim and problem.is_least_squares:
-        prepare_path(data, problem.loss, settings)
+    if problem.is_least_squares and problem.data.target_shift.ndim:
+        prepare_path(problem.data, problem.loss, settings)
         return each_target(_reduce, problem, strengths, settings, start)
-    if problem.is_least_squares and not (penalty.smooth or penalty.l1.any() or penalty.l2.any()):
-        unbounded = problem._replace(penalty=no_penalty(data.width))
-        if settings.solver == "auto" and _solves_directly(unbounded, settings):
-            return bounded_squares(_reduce, _iterate, problem, strengths, settings, start)
-    free = int(penalty.free.sum())
-    by_iteration = problem.is_least_squares and free == data.width and settings.solver == "auto"
-    if free > 1 and (free <= LARGEST_MATRIX or _may_densify(problem)) and not by_iteration:
+    if _has_only_bounds(problem, settings):
+        return bounded_squares(_reduce, _iterate, problem, strengths, settings, start)
+    if _needs_basis(problem, settings):
         return without_dependence(_screen, problem, strengths, settings, start)
     return _screen(problem, strengths, settings, start)
+
+
+def _has_only_bounds(problem: Problem, settings: Settings) -> bool:
+    """Whether only its bounds keep a problem from being solved directly."""
+    data, _, penalty = problem
+    if settings.solver != "auto" or not penalty.bounded or penalty.l1.any() or penalty.l2.any():
+        return False
+    return _solves_directly(problem._replace(penalty=no_penalty(data.width)), settings)
+
+
+def _needs_basis(problem: Problem, settings: Settings) -> bool:
+    """Whether free columns might depend on each other, and are few enough to check."""
+    free = int(problem.penalty.free.sum())
+    if problem.is_least_squares and free == problem.data.width and settings.solver == "auto":
+        return False  # A factorisation was too dear, and conjugate gradients find the least norm.
+    return free > 1 and (free <= LARGEST_MATRIX or _may_densify(problem))
 
 
 def _screen(
@@ -150,7 +151,7 @@ def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
     if name == "auto":
         name, passes = _matrix_free(problem, fits)
         # Coordinate descent can crawl, so the exact method is worth it for as long as it is quick.
-        quick = name == "cd" and np.prod(problem.shape) <= _ALWAYS_EXACT
+        quick = name == "cd" and problem.size <= _ALWAYS_EXACT
         name = "newton" if quick or _prefers_hessian(problem, passes, name == "cd") else name
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])
@@ -172,15 +173,12 @@ def _matrix_free(problem: Problem, fits: int) -> tuple[str, float]:
 
 def _prefers_hessian(problem: Problem, passes: float, by_updates: bool = False) -> bool:
     """Whether forming and factoring the Hessian costs less than this many passes over the data."""
-    data, loss = problem.data, problem.loss
+    data, size = problem.data, problem.size
     if data.streams or (problem.is_least_squares and "gram" in data.known):
         return True
-    size = data.width * (loss.shape[0] if loss.shape else 1)
-    hessian = (
-        data.n_rows * hessian_cost(data, loss) + size**3 / (40 if by_updates else 150) + 4 * size**2
-    )
-    one_pass = data.n_rows * data.X.pass_cost * size / data.width + 30_000
-    return size <= LARGEST_MATRIX and hessian <= passes * one_pass
+    factoring = size**3 / (40 if by_updates else 150) + 4 * size**2
+    hessian = data.n_rows * hessian_cost(data, problem.loss) + factoring
+    return size <= LARGEST_MATRIX and hessian <= passes * (problem.pass_cost + 30_000)
 
 
 def _may_densify(problem: Problem) -> bool:
@@ -190,17 +188,20 @@ def _may_densify(problem: Problem) -> bool:
 
 
 def _check_request(problem: Problem, name: str) -> None:
+    if problem.data.streams and problem.size > MOST_COEFFICIENTS:
+        raise ValueError(
+            f"The fit has {problem.size:,} coefficients, and one on streamed files or on "
+            f"Dask takes up to {MOST_COEFFICIENTS:,}. Use fewer, or load the rows into memory."
+        )
+    if name in ("auto", "cd"):
+        return
+    smooth, factorises = problem.penalty.smooth, name in (*DIRECT, "newton")
     if name in DIRECT and not problem.is_least_squares:
         reason = "solves only least squares"
-    elif name in (*DIRECT, "cg", "lbfgs") and not problem.penalty.smooth:
+    elif not smooth and name != "newton":
         reason = "cannot handle an L1 penalty or bounds"
-    elif (
-        name in (*DIRECT, "newton")
-        and problem.penalty.smooth
-        and np.prod(problem.shape) > _LARGEST_ON_REQUEST
-        and not _may_densify(problem)
-    ):
-        reason = f"would need a square matrix of side {np.prod(problem.shape)}"
+    elif smooth and factorises and problem.size > _LARGEST_ON_REQUEST and not _may_densify(problem):
+        reason = f"would need a square matrix of side {problem.size}"
     else:
         return
     raise ValueError(f"solver={name!r} {reason}. Use solver='auto'.")

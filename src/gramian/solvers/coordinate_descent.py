@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gramian.arrays import Array, Floats, Indices
+from gramian.arrays import Array, Floats, Indices, reciprocal
 from gramian.data.source import Source
 from gramian.losses import Loss, Squared
 from gramian.penalty import Penalty, penalty_change, proximal
 from gramian.runtime.compiler import compiled_methods, kernel
 from gramian.runtime.threads import stop_if_abandoned
-from gramian.solvers.conjugate_gradients import RowCurvatures, reciprocal
 from gramian.solvers.gap import duality_gap
 from gramian.solvers.objective import Point, Step
+from gramian.solvers.row_curvatures import RowCurvatures
 
 _HISTORY = 5
 
@@ -144,9 +144,8 @@ class CoordinateDescent(RowCurvatures):
             coefs[k + 1], states[k] = coef[moving], state.reshape(-1)
         mixture = _anderson(np.diff(coefs, axis=0) * np.sqrt(self.diagonal[moving]))
         if mixture is not None:
-            gains[-1] += self._jump(
-                moving, coef, base, penalty, mixture @ coefs[1:], mixture @ states
-            )
+            far, far_state = mixture @ coefs[1:], mixture @ states
+            gains[-1] += self._jump(moving, coef, base, penalty, far, far_state)
         return gains
 
     def _jump(
@@ -159,13 +158,8 @@ class CoordinateDescent(RowCurvatures):
         far_state: Floats,
     ) -> float:
         """Move to an extrapolated point if that is better. Returns the gain."""
-        state, near = self.columns.state, coef[moving]
-        near_state, before, after, trial = (
-            state.copy(),
-            np.empty(len(coef)),
-            np.empty(len(coef)),
-            coef.copy(),
-        )
+        state, near, trial = self.columns.state, coef[moving], coef.copy()
+        near_state, (before, after) = state.copy(), np.empty((2, len(coef)))
         _gradient(self.columns, moving, base, before)
         state[:] = far_state.reshape(state.shape)
         # Do not extrapolate through a kink.
@@ -173,9 +167,8 @@ class CoordinateDescent(RowCurvatures):
         trial = penalty.clip(trial)
         _move(self.columns, moving, trial[moving] - far)
         _gradient(self.columns, moving, base, after)
-        rise = (before[moving] + after[moving]) @ (trial[moving] - near) / 2 + penalty.rise(
-            coef, trial
-        )
+        rise = (before[moving] + after[moving]) @ (trial[moving] - near) / 2
+        rise += penalty.rise(coef, trial)
         if rise < 0:
             coef[:] = trial
             return -float(rise)

@@ -13,9 +13,12 @@ from gramian.penalty import Penalty
 from gramian.solvers.hessian import Hessian, block_hessian, hessian_cost
 from gramian.solvers.lbfgs import Memory
 from gramian.solvers.objective import Model, Objective, Point, Step
+from gramian.solvers.problem import Problem
 
 Builder: TypeAlias = Callable[[Source, Loss, Floats], Model]
 
+_SAMPLE_RATIO = 16
+_ROWS_PER_COEFFICIENT = 30
 _ITERATION_OVERHEAD = 50_000
 # A sample is too small when a step on its Hessian leaves more than this share of the gain.
 _POOR_SAMPLE = 0.1
@@ -26,8 +29,11 @@ _FAR = 3e-3
 class Curvature:
     """The loss's Hessian is at least `share` times the model's, apart from rows in `unsettled`."""
 
-    def __init__(self, objective: Objective, build: Builder, sample: Source | None) -> None:
-        self.objective, self.build = objective, build
+    def __init__(self, problem: Problem, build: Builder) -> None:
+        self.problem, self.build, self.sample = problem, build, pilot_sample(problem)
+        self.objective = objective = Objective(problem, self.sample)
+        if self.sample and objective.null_loss < 1e-6:  # The sample may have missed every event.
+            self.sample, self.objective = None, (objective := Objective(problem))
         self.explicit = build is Hessian
         self.anchor: Floats
         #: Of a fresh Hessian and its factor, in gradient passes.
@@ -37,8 +43,8 @@ class Curvature:
             self.cost = 0.0
             objective.riders.append(partial(block_hessian, objective.loss))
             self.rows.anticipate(_column_squares)
-        if sample is not None and self.explicit and self.cost > 2:
-            self._use(sample)
+        if self.sample and self.explicit and self.cost > 2:
+            self._use(self.sample)
         self.model: Model | None = None
         self.begin()
 
@@ -54,7 +60,7 @@ class Curvature:
         step = self._step(point, penalty, goal)
         # The dearer a Hessian, the slower the progress we accept from an old one.
         slow = step.gain > max(self.last_gain * min(0.3, 5e-3 ** (1 / max(cost, 1))), goal)
-        if slow and self.anchor is not point.coef:
+        if slow and not self._is_fresh(point):
             self.refresh(point)
             step = self._step(point, penalty, goal)
         if self.share < 1 and step.gain > max(_POOR_SAMPLE * self.last_gain, goal):
@@ -64,12 +70,12 @@ class Curvature:
         if isinstance(self.model, Hessian) and penalty.smooth:
             gradient = point.gradient + penalty.l2 * point.coef
             self.memory.add(point.coef, gradient)
-            if self.share < 1 or self.anchor is not point.coef:
+            if self.share < 1 or not self._is_fresh(point):
                 return step._replace(change=self.memory.direction(gradient, self.model.solve))
         return step
 
     def refresh(self, point: Point) -> None:
-        if self.anchor is not point.coef:
+        if not self._is_fresh(point):
             self.anchor, self.model = point.coef, None
             self.model = self.build(self.rows, self.objective.loss, self._shaped(point.coef))
             if self.share == 1:
@@ -83,11 +89,11 @@ class Curvature:
 
     def improve(self, point: Point) -> None:
         """Refresh the model or, if it is fresh, widen it."""
-        (self.widen if self.anchor is point.coef else self.refresh)(point)
+        (self.widen if self._is_fresh(point) else self.refresh)(point)
         self.last_gain = np.inf
 
     def is_exact(self, point: Point) -> bool:
-        return self.share == 1 and self.anchor is point.coef
+        return self.share == 1 and self._is_fresh(point)
 
     def unsettled(self, point: Point, step: Step) -> float:
         """The part of a step's gain that rests on rows whose curvature it cuts by half.
@@ -102,17 +108,16 @@ class Curvature:
             reach = np.sqrt(self.rows.sum(_column_squares)) @ np.abs(target - anchor)
             if reach.max() <= self.objective.loss.safe_move:
                 return 0.0
-        total = self.rows.sum(
-            partial(_unsettled, self.objective.loss, anchor, target, change), size=1
-        )
-        return total / (2 * self.rows.total_weight)
+        part = partial(_unsettled, self.objective.loss, anchor, target, change)
+        return self.rows.sum(part, size=1) / (2 * self.rows.total_weight)
+
+    def _is_fresh(self, point: Point) -> bool:
+        """Whether the model was built at this very point. Points never change their arrays."""
+        return self.anchor is point.coef
 
     def _step(self, point: Point, penalty: Penalty, goal: float) -> Step:
-        if (
-            self.share < 1
-            and isinstance(self.model, Hessian)
-            and point.gradient[self.model.unseen].any()
-        ):
+        sampled = self.model if self.share < 1 else None
+        if isinstance(sampled, Hessian) and point.gradient[sampled.unseen].any():
             self.widen(point)
         assert self.model is not None
         return self.model.step(point, penalty, goal)
@@ -121,16 +126,19 @@ class Curvature:
         return coef.reshape(self.objective.shape)
 
     def _use(self, rows: Source) -> None:
-        data, size = self.objective.data, len(self.objective.penalty.l1)
-        self.rows, self.share, self.anchor = (
-            rows,
-            rows.total_weight / data.total_weight,
-            np.zeros(0),
-        )
-        hessian = rows.n_rows * hessian_cost(data, self.objective.loss) + size**3 / 150
-        self.cost = hessian / (
-            data.n_rows * data.X.pass_cost * size / data.width + _ITERATION_OVERHEAD
-        )
+        data, loss, size = self.problem.data, self.problem.loss, self.problem.size
+        self.rows, self.anchor = rows, np.zeros(0)
+        self.share = rows.total_weight / data.total_weight
+        hessian = rows.n_rows * hessian_cost(data, loss) + size**3 / 150
+        self.cost = hessian / (self.problem.pass_cost + _ITERATION_OVERHEAD)
+
+
+def pilot_sample(problem: Problem) -> Source | None:
+    """A share of the rows, if that leaves enough of them for each coefficient."""
+    count = problem.data.n_rows // _SAMPLE_RATIO
+    if count < max(_ROWS_PER_COEFFICIENT * problem.size, 1000):
+        return None
+    return problem.data.sample(count).in_memory()
 
 
 def _column_squares(rows: Rows) -> Floats:

@@ -48,15 +48,11 @@ def _minimise(
 ) -> Iterator[Solution]:
     data = problem.data
     point = _expand(data, np.zeros(data.width))
-    status, steps = Status.ITERATION_LIMIT, 0
-    while point.decrement > _SETTLED and steps < (settings.max_iter or _MOST_STEPS):
-        better = _search(data, point)
-        if better is None:
-            status = Status.STALLED
-            break
+    steps, limit = 0, settings.max_iter or _MOST_STEPS
+    while point.decrement > _SETTLED and steps < limit and (better := _search(data, point)):
         point, steps = better, steps + 1
     gap = point.decrement / point.loss
-    status = Status.CONVERGED if gap <= settings.tol else status
+    status = Status.of(gap, settings.tol, steps == limit)
     loss = point.loss / data.total_weight
     yield Solution(data.uncentre(point.coef), "firth", status, gap, steps, loss)
 

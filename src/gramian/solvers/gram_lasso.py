@@ -31,7 +31,5 @@ def gram_lasso(
         loss = max(origin.loss + float((origin.gradient + solver.gradient) @ step.change) / 2, 0.0)
         scale = loss + penalty.value(step.change) + PERFECT_FIT * origin.loss
         gap = step.remainder / scale if scale > 0 else 0.0
-        status = Status.CONVERGED if gap <= settings.tol else Status.STALLED
-        if status is Status.STALLED and step.iterations >= solver.most_rounds:
-            status = Status.ITERATION_LIMIT
+        status = Status.of(gap, settings.tol, step.iterations >= solver.most_rounds)
         yield Solution(coef, "active-set", status, gap, step.iterations, loss)

@@ -11,8 +11,8 @@ from gramian.data.source import Rows, Source
 from gramian.losses import Loss
 from gramian.penalty import Penalty
 from gramian.solvers.active_set import ActiveSet
-from gramian.solvers.factor import solve_upper, stable_root
 from gramian.solvers.objective import Point, Step, curvatures
+from gramian.solvers.roots import solve_upper, stable_root
 
 
 def hessian_cost(data: Source, loss: Loss) -> float:

@@ -15,11 +15,15 @@ from gramian.data.source import Rows, Source
 from gramian.losses.robust import Huber
 from gramian.penalty import Penalty
 from gramian.solvers.choose import solve
+from gramian.solvers.curvature import pilot_sample
+from gramian.solvers.huber_start import approach
 from gramian.solvers.problem import Problem, Settings
 from gramian.solvers.row_space import is_wide, row_space
 from gramian.solvers.solution import Solution, Status
 
 _MOST_TRIALS = 200
+# Wider than this, a few Gram matrices cost more than the search that they would shorten.
+_NARROW = 300
 _LONGEST_STEP = math.log(30)
 
 
@@ -37,78 +41,71 @@ def fit_huber(
     problem = Problem(data, Huber(1.0), penalty)
     if penalty.smooth and is_wide(problem) and (reduction := row_space(problem)):
         # Reduce once, so that each trial can start from the last.
-        solution, scale = fit_huber(
-            reduction.reduced.data, epsilon, reduction.reduced.penalty, settings
-        )
+        data, _, penalty = reduction.reduced
+        solution, scale = fit_huber(data, epsilon, penalty, settings)
         return reduction.restore(solution), scale
     precision = math.sqrt(settings.aim(data, 1)) / 10
-    if start is None and data.n_rows > 16 * max(30 * data.width, 1000):
-        pilot, scale = _search(
-            data.sample(data.n_rows // 16).in_memory(),
-            epsilon,
-            penalty,
-            Settings(),
-            None,
-            None,
-            1e-2,
-        )
-        return _search(data, epsilon, penalty, settings, pilot.coef, scale, precision)
-    return _search(data, epsilon, penalty, settings, start, None, precision)
+    if start is None and (sample := pilot_sample(problem)):
+        pilot, scale = fit_huber(sample, epsilon, penalty, Settings(tol=1e-2))
+        start, scale = pilot.coef, scale or _root_mean_square(data, pilot.coef)
+    else:
+        scale = _root_mean_square(data, start)
+    if penalty.smooth and settings.solver == "auto" and data.width <= _NARROW:
+        centred, scale = approach(data, epsilon, penalty, _centred(data, start), scale, precision)
+        start = data.uncentre(centred)
+    return _search(problem, epsilon, settings, start, scale, precision)
+
+
+def _centred(data: Source, coef: Floats | None) -> Floats:
+    if coef is None:
+        return np.append(data.target_shift, np.zeros(data.width - 1))
+    return data.centre(coef)
+
+
+def _root_mean_square(data: Source, coef: Floats | None) -> float:
+    """Of the residuals, or 1 if they are all zero."""
+    squares = data.sum(partial(_residual_sums, _centred(data, coef), np.inf))[0]
+    return math.sqrt(squares / data.total_weight) or 1.0
 
 
 def _search(
-    data: Source,
+    problem: Problem,
     epsilon: float,
-    penalty: Penalty,
     settings: Settings,
     start: Floats | None,
-    scale: float | None,
+    scale: float,
     precision: float,
 ) -> tuple[Solution, float]:
-    if scale is None:
-        origin = (
-            np.append(data.target_shift, np.zeros(data.width - 1))
-            if start is None
-            else data.centre(start)
-        )
-        scale = (
-            math.sqrt(data.sum(partial(_residual_sums, origin, np.inf))[0] / data.total_weight)
-            or 1.0
-        )
+    data, _, penalty = problem
     trials: list[_Trial] = []
     iterations = 0
     for _ in range(_MOST_TRIALS):
-        solution = solve(
-            Problem(data, Huber(epsilon * scale), penalty.scaled(scale / 2)), settings, start
-        )
+        fixed = Problem(data, Huber(epsilon * scale), penalty.scaled(scale / 2))
+        solution = solve(fixed, settings, start)
         iterations = max(iterations, solution.iterations)
         sums = data.sum(partial(_residual_sums, data.centre(solution.coef), epsilon * scale))
         inside, outside, fitted = sums / data.total_weight
-        slope = 1 - inside / scale**2 - epsilon**2 * outside
-        # The exact scale, if no row crosses the threshold.
         room = 1 - epsilon**2 * outside
+        slope, objective = room - inside / scale**2, scale + 2 * solution.loss / scale
+        # The exact scale, if no row crosses the threshold.
         suggested = math.sqrt(inside / room) if room > 0.05 else scale * (1 - slope)
-        objective = scale + 2 * solution.loss / scale
         # The scale falls to zero when enough rows can be fitted exactly.
         vanished = slope > 0 and scale <= max(1e-12 * math.sqrt(fitted), 1e-18 * objective)
         if vanished or suggested == 0 == outside or abs(slope) < 1e-12:
             move = 1.0 * vanished
             break
-        trials.append(
-            _Trial(math.log(scale), solution.coef, math.log(max(suggested / scale, 1e-9)))
-        )
-        move = _next_log_scale(trials) - trials[-1].log_scale
+        excess = math.log(max(suggested / scale, 1e-9))
+        trials.append(_Trial(math.log(scale), solution.coef, excess))
+        move = _next_log_scale(trials) - math.log(scale)
         if abs(move) <= precision:
             break
         scale *= math.exp(move)
         start = _extrapolate(trials, scale)
     else:
         solution = solution._replace(status=Status.ITERATION_LIMIT)
-    gap = solution.certificate + abs(slope * move) * scale / max(
-        objective, 1e-4 * math.sqrt(fitted)
-    )
-    scale = 0.0 if suggested == 0 else scale
-    return solution._replace(certificate=gap, iterations=iterations), scale
+    scale_gap = abs(slope * move) * scale / max(objective, 1e-4 * math.sqrt(fitted))
+    solution = solution._replace(certificate=solution.certificate + scale_gap)
+    return solution._replace(iterations=iterations), scale if suggested else 0.0
 
 
 def _residual_sums(coef: Floats, threshold: float, rows: Rows) -> Floats:
@@ -116,13 +113,8 @@ def _residual_sums(coef: Floats, threshold: float, rows: Rows) -> Floats:
     eta = rows.eta(coef)
     residuals = rows.y - eta
     inside = np.abs(residuals) <= threshold
-    return np.array(
-        [
-            rows.weights @ np.square(residuals * inside),
-            rows.weights @ ~inside,
-            rows.weights @ eta**2,
-        ]
-    )
+    terms = np.square(residuals * inside), ~inside, eta**2
+    return np.array([rows.weights @ term for term in terms])
 
 
 def _next_log_scale(trials: list[_Trial]) -> float:

@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gramian.arrays import Floats, Indices
+from gramian.arrays import Floats, Indices, zeros
 from gramian.data import statistics
 from gramian.data.source import InMemory
 from gramian.penalty import Penalty
+from gramian.runtime.compiler import kernel
 from gramian.runtime.threads import stop_if_abandoned
-from gramian.solvers.factor import solve_upper, stable_root
+from gramian.solvers.roots import solve_upper, stable_root
 
 _INSIDE = 0.99995
 
@@ -30,47 +31,69 @@ class Result(NamedTuple):
     iterations: int
 
 
+class LeftOut(NamedTuple):
+    """Rows whose side of the fit is taken as known, so that their loss is linear."""
+
+    pull: Floats
+    #: Of all rows, those that are left in too.
+    total_weight: float
+    #: The fit that told their sides.
+    coef: Floats
+
+
+class _Iterate(NamedTuple):
+    """For each row, all positive. At the optimum, above - below is the residual."""
+
+    dual: Floats
+    #: 1 - dual, kept apart for its digits.
+    slack: Floats
+    above: Floats
+    below: Floats
+
+
 class _Rows:
-    """The data's rows, followed by those for the penalty. All are in the units of y."""
+    """The data's rows, followed by those for the penalty, which weigh as much as a mean row."""
 
     def __init__(
         self, data: InMemory, quantile: float, penalty: Penalty, total_weight: float
     ) -> None:
-        self.data, rows = data, data.whole
-        spread = np.ones(data.width) if penalty.smooth else statistics.spread(data)
-        kinds = [penalty.l1 > 0, penalty.lower > -np.inf, penalty.upper < np.inf]
-        self.columns: Indices = np.concatenate([np.flatnonzero(kind) for kind in kinds])
-        self.lengths = spread[self.columns]
+        self.data, rows, mass = data, data.whole, data.total_weight / data.n_rows
+        squares = rows.X.squares(rows.weights) if penalty.bounded else np.ones(data.width)
+        # A bound alone would push the coefficient of an empty column away without limit.
+        l1 = np.where(squares + penalty.free > 0, penalty.l1, 1.0)
+        kinds = [l1 > 0, penalty.lower > -np.inf, penalty.upper < np.inf]
 
         def extend(for_data: Floats, *for_kinds: Floats | float) -> Floats:
-            parts = [
-                np.broadcast_to(v, kind.shape)[kind]
-                for v, kind in zip(for_kinds, kinds, strict=True)
-            ]
-            return np.concatenate([for_data, *parts])
+            pairs = zip(for_kinds, kinds, strict=True)
+            return np.concatenate([for_data, *(np.broadcast_to(v, k.shape)[k] for v, k in pairs)])
 
         # A bound is exact once it costs more than the data and the L1 term could ever gain.
-        sizes = (
-            np.sqrt(rows.X.squares(rows.weights) / data.total_weight) if not penalty.smooth else 0
-        )
-        l1, wall = (
-            2 * total_weight * penalty.l1 / spread,
-            10 * total_weight * (sizes + penalty.l1) / spread + total_weight,
-        )
+        wall = 4 * (np.sqrt(squares / data.total_weight) + l1)
+        self.columns: Indices = np.concatenate([np.flatnonzero(kind) for kind in kinds])
+        self.lengths = extend(rows.y[:0], 2 * l1, wall, wall) * total_weight / mass
         self.kinks = extend(rows.y[:0], 0.0, penalty.lower, penalty.upper)
         self.targets = np.append(rows.shifted_targets(np.zeros(())), self.kinks * self.lengths)
-        self.masses = extend(rows.weights, l1, wall, wall)
+        self.spreads = statistics.spread(data)
+        self.masses = extend(rows.weights, mass, mass, mass)
         self.quantiles = extend(np.full(data.n_rows, quantile), 0.5, 1.0, 0.0)
 
     def matvec(self, coef: Floats) -> Floats:
-        return np.append(
-            self.data.collect(lambda rows: rows.X.matvec(coef)), self.lengths * coef[self.columns]
-        )
+        fitted = self.data.collect(lambda rows: rows.X.matvec(coef))
+        return np.append(fitted, self.lengths * coef[self.columns])
 
     def rmatvec(self, vector: Floats) -> Floats:
-        return self.data.rmatvec(vector[: self.data.n_rows]) + self._gather(
-            self.lengths * vector[self.data.n_rows :]
-        )
+        n = self.data.n_rows
+        return self.data.rmatvec(vector[:n]) + self._gather(self.lengths * vector[n:])
+
+    def residuals(self, coef: Floats) -> Floats:
+        return self.targets - self.matvec(coef)
+
+    def typical(self, values: Floats) -> float:
+        """A size that few of the data's rows exceed. Unlike the mean, it ignores outliers."""
+        n = self.data.n_rows
+        sizes = np.abs(values[: n : n // 500 + 1])
+        place = 3 * len(sizes) // 4
+        return np.partition(sizes, place)[place]
 
     def factor(self, weights: Floats) -> Floats:
         data = self.data.beside(self.data.y, weights[: self.data.n_rows])
@@ -85,85 +108,131 @@ class _Rows:
 
 def interior_point(
     data: InMemory,
+    limit: int,
     quantile: float,
     penalty: Penalty,
-    precision: float,
-    limit: int,
-    pull: Floats | None = None,
-    total_weight: float | None = None,
-    start: Floats | None = None,
+    precision: float = 1e-11,
+    rest: LeftOut | None = None,
 ) -> Result:
-    """Stop when the gap for a unit of weight is `precision` times the typical residual."""
-    rows, n = _Rows(data, quantile, penalty, total_weight or data.total_weight), data.n_rows
-    masses, pull = rows.masses, np.zeros(data.width) if pull is None else pull
-    coef = (
-        solve_upper(rows.factor(masses), rows.rmatvec(masses * rows.targets))
-        if start is None
-        else start.copy()
-    )
-    residuals = rows.targets - rows.matvec(coef)
-    spread = (
-        masses[:n] @ np.abs(residuals[:n]) / data.total_weight
-        + 1e-14 * np.abs(rows.targets).max()
-        + 1e-200
-    )
-    above, below = np.maximum(residuals, 0) + spread, np.maximum(-residuals, 0) + spread
-    dual = np.append(1 - rows.quantiles[:n], np.full(len(masses) - n, 0.5))
-    slack, unmet = 1 - dual, 1.0
+    """Stop when the gap for a unit of weight is `precision` times a typical row's objective."""
+    rows = _Rows(data, quantile, penalty, (rest or data).total_weight)
+    pull = np.zeros(data.width) if rest is None else rest.pull
+    coef = penalty.clip(_least_squares(rows) if rest is None else rest.coef)
+    residuals = rows.residuals(coef)
+    now, spread = _start(rows, residuals)
+    rounding = 1e-15 * rows.typical(rows.targets) + 1e-22 * spread
+    results, unmet = [], 1.0
     for iteration in range(limit + 1):
         stop_if_abandoned()
-        gap = masses @ (dual * below + slack * above)
-        duals = masses * (dual - 1 + rows.quantiles)
-        typical = np.median(np.abs(residuals[: n : n // 500 + 1]))
-        rounding = 1e-15 * np.median(np.abs(rows.targets[: n : n // 500 + 1])) + 1e-22 * spread
-        done = gap <= data.total_weight * max(precision * typical, rounding) and unmet <= precision
-        if (
-            done
-            or iteration == limit
-            or not 1e-28 * spread < gap / data.total_weight < 1e12 * spread
-        ):
-            break
-        ease = 1 / (below / dual + above / slack)
-        upper = rows.factor(masses * ease)
-        corrections: tuple[Floats | float, Floats | float] = (0.0, 0.0)
-        for predicting in (True, False):
-            low, high = corrections[0] / dual, corrections[1] / slack
-            aim = ease * (residuals + low - high)
-            change = solve_upper(upper, rows.rmatvec(masses * aim + duals) + pull)
-            moved = rows.matvec(change)
-            to_dual = aim - ease * moved
-            to_below, to_above = (
-                low - below * (1 + to_dual / dual),
-                high - above * (1 - to_dual / slack),
-            )
-            dual_length = _length(max(-(to_dual / dual).min(), (to_dual / slack).max()))
-            length = _length(-min((to_below / below).min(), (to_above / above).min()))
-            if predicting:
-                step = dual_length * to_dual
-                left = masses @ (
-                    (dual + step) * (below + length * to_below)
-                    + (slack - step) * (above + length * to_above)
-                )
-                target = (left / gap) ** 3 * gap / (2 * masses.sum())
-                corrections = (target - to_dual * to_below, target + to_dual * to_above)
-        dual, slack = dual + dual_length * to_dual, slack - dual_length * to_dual
-        coef = coef + length * change
-        residuals = rows.targets - rows.matvec(coef)
-        above, below, unmet = (
-            above + length * to_above,
-            below + length * to_below,
-            unmet * (1 - dual_length),
-        )
-    # A coefficient is at its kink if its own row's residual vanishes, and not its dual.
-    at_kink = (np.maximum(above, below) < np.minimum(dual, slack) * max(typical, 1e-3 * spread))[n:]
+        gap = _complementarity(rows.masses, now, now, 0.0, 0.0) / data.total_weight
+        duals = rows.masses * (rows.quantiles * now.dual - (1 - rows.quantiles) * now.slack)
+        typical = rows.typical(residuals) + penalty.value(coef)
+        goal = max(precision * typical, rounding)
+        must_stop = iteration == limit or not 1e-28 * spread < gap < 1e12 * spread
+        # Rounding may spoil the last steps, so certify each of them and keep the best.
+        if must_stop or (gap <= 1e3 * goal and unmet <= 1e3 * precision):
+            vertex = penalty.clip(_snap(rows, now, coef, max(typical, 1e-3 * spread)))
+            certified = _certify(rows, now, vertex, duals, pull, typical)
+            results.append(Result(vertex, duals[: data.n_rows], certified, max(iteration, 1)))
+            if must_stop or certified <= goal * data.total_weight or gap <= 1e-8 * goal:
+                break
+        change, dual_length = _step(rows, now, residuals, duals, pull)
+        coef, unmet = coef + change, unmet * (1 - dual_length)
+        residuals = rows.residuals(coef)
+    return min(results, key=lambda result: result.gap)
+
+
+def _least_squares(rows: _Rows) -> Floats:
+    """With the L1 rows as a ridge, and without the bounds."""
+    masses = rows.masses * (rows.quantiles % 1 > 0)
+    return solve_upper(rows.factor(masses), rows.rmatvec(masses * rows.targets))
+
+
+def _start(rows: _Rows, residuals: Floats) -> tuple[_Iterate, float]:
+    """An iterate well inside its limits, and the mean size of the data's residuals."""
+    n, sizes = rows.data.n_rows, np.abs(residuals)
+    spread = float(rows.masses[:n] @ sizes[:n]) / rows.data.total_weight
+    spread += 1e-3 * rows.typical(rows.targets - rows.data.target_shift)
+    spread += 1e-14 * np.abs(rows.targets[:n]).max() + 1e-200
+    above, below = np.maximum(residuals, 0) + spread, np.maximum(-residuals, 0) + spread
+    dual = np.append(1 - rows.quantiles[:n], (above / (above + below))[n:])
+    slack = np.append(rows.quantiles[:n], (below / (above + below))[n:])
+    return _Iterate(dual, slack, above, below), spread
+
+
+def _snap(rows: _Rows, now: _Iterate, coef: Floats, typical: float) -> Floats:
+    """A coefficient is at its kink if its own row's residual vanishes, and not its dual."""
+    dual, slack, above, below = (values[rows.data.n_rows :] for values in now)
+    at_kink = np.maximum(above, below) < np.minimum(dual, slack) * typical
+    coef = coef.copy()
     coef[rows.columns[at_kink]] = rows.kinks[at_kink]
-    coef = penalty.clip(coef)
-    residuals = rows.targets - rows.matvec(coef)
-    gap = masses @ (residuals * np.where(residuals > 0, slack, -dual))
-    defect = np.abs(rows.rmatvec(duals) + pull) @ (np.abs(coef) + spread / statistics.spread(data))
-    return Result(coef, duals[:n], float(gap + defect), max(iteration, 1))
+    return coef
 
 
-def _length(fastest_fall: float) -> float:
-    """The longest step, up to 1, that keeps positive what falls by this share in a full one."""
-    return min(1.0, _INSIDE / fastest_fall) if fastest_fall > 0 else 1.0
+def _certify(
+    rows: _Rows, now: _Iterate, coef: Floats, duals: Floats, pull: Floats, typical: float
+) -> float:
+    """The duality gap, with an allowance for duals that are not quite feasible."""
+    residuals = rows.residuals(coef)
+    gap = rows.masses @ (residuals * np.where(residuals > 0, now.slack, -now.dual))
+    reach = np.abs(coef) + typical / rows.spreads
+    return float(gap + np.abs(rows.rmatvec(duals) + pull) @ reach)
+
+
+def _step(
+    rows: _Rows, now: _Iterate, residuals: Floats, duals: Floats, pull: Floats
+) -> tuple[Floats, float]:
+    """Predict, correct, and move `now`. Returns the coefficients' change and the duals' length."""
+    masses, ease = rows.masses, 1 / (now.below / now.dual + now.above / now.slack)
+    upper, rates = rows.factor(masses * ease), _Iterate(*np.empty((4, len(masses))))
+
+    def direction(low: Floats, high: Floats, solves: int) -> tuple[Floats, float, float]:
+        change, to_dual = np.zeros(len(pull)), ease * (residuals + low - high)
+        for _ in range(solves):
+            more = solve_upper(upper, rows.rmatvec(masses * to_dual + duals) + pull)
+            change, to_dual = change + more, to_dual - ease * rows.matvec(more)
+        return change, *_fill_rates(now, to_dual, low, high, rates)
+
+    _, length, dual_length = direction(zeros(len(masses)), zeros(len(masses)), 1)
+    gap = _complementarity(masses, now, rates, 0.0, 0.0)
+    left = _complementarity(masses, now, rates, length, dual_length)
+    target = (left / gap) ** 3 * gap / (2 * masses.sum())
+    change, length, dual_length = direction(
+        (target - rates.dual * rates.below) / now.dual,
+        (target - rates.slack * rates.above) / now.slack,
+        # A weak L1 term leaves the matrix nearly singular. Repeating the solve refines it.
+        3 if len(rows.columns) else 1,
+    )
+    for value, rate, share in zip(now, rates, [dual_length] * 2 + [length] * 2, strict=True):
+        value += share * rate
+    return length * change, dual_length
+
+
+@kernel
+def _fill_rates(
+    now: _Iterate, to_dual: Floats, low: Floats, high: Floats, rates: _Iterate
+) -> tuple[float, float]:
+    """Returns the longest primal and dual steps, up to 1, that keep `now` positive."""
+    fall = dual_fall = _INSIDE
+    for i in range(len(to_dual)):
+        gain, loss = to_dual[i] / now.dual[i], to_dual[i] / now.slack[i]
+        rates.dual[i], rates.slack[i] = to_dual[i], -to_dual[i]
+        rates.below[i] = low[i] - now.below[i] * (1 + gain)
+        rates.above[i] = high[i] - now.above[i] * (1 - loss)
+        dual_fall = max(dual_fall, -gain, loss)
+        fall = max(fall, -rates.below[i] / now.below[i], -rates.above[i] / now.above[i])
+    return _INSIDE / fall, _INSIDE / dual_fall
+
+
+@kernel
+def _complementarity(
+    masses: Floats, now: _Iterate, rates: _Iterate, length: float, dual_length: float
+) -> float:
+    """The duality gap after steps of these lengths."""
+    total = 0.0
+    for i in range(len(masses)):
+        move = dual_length * rates.dual[i]
+        below = now.below[i] + length * rates.below[i]
+        above = now.above[i] + length * rates.above[i]
+        total += masses[i] * ((now.dual[i] + move) * below + (now.slack[i] - move) * above)
+    return total

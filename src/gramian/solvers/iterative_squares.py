@@ -48,15 +48,22 @@ def iterative_squares(
             gap = min(gap, 1 - objective.floor / objective.scale(point, penalty))
             if name == "cd" and gap <= settings.tol:
                 break
-        if gap > settings.tol:
-            status = Status.ITERATION_LIMIT if done >= model.limit else Status.STALLED
-            return solution._replace(status=status, certificate=gap)
-        return solution._replace(certificate=gap)
+        status = Status.of(gap, settings.tol, done >= model.limit)
+        return solution._replace(status=status, certificate=gap)
 
     solutions = objective.follow(minimise, strengths, objective.centre(start))
-    if isinstance(model, ConjugateGradients):
-        return map(partial(_with_minimum_norm, model, problem), strengths, solutions)
-    return solutions
+    if not isinstance(model, ConjugateGradients):
+        return solutions
+    if start is None and not problem.penalty.l2.any() and _is_evenly_wide(model):
+        model.scaled, everything = False, tuple(range(problem.data.width - 1))
+        return (solution._replace(dependent=everything) for solution in solutions)
+    return map(partial(_with_minimum_norm, model, problem), strengths, solutions)
+
+
+def _is_evenly_wide(model: ConjugateGradients) -> bool:
+    """Whether columns outnumber rows, and enough are alike in size to need no scaling."""
+    squares, n_rows = model.diagonal[1:], model.data.n_rows
+    return len(squares) > n_rows and squares.max() < 1e5 * np.partition(squares, -n_rows)[-n_rows]
 
 
 def _with_minimum_norm(
@@ -72,7 +79,9 @@ def _with_minimum_norm(
         """Coefficients with the same fitted values and the least norm, scaled or as given."""
         right = model.multiply(coef)
         goal = 1e-16 * float(coef @ right)
-        step = model.solve(right, none, goal, scaled=scaled)
+        model.scaled = scaled
+        step = model.solve(right, none, goal)
+        model.scaled = True
         return step.change, step.remainder <= 1e4 * goal
 
     lengths = np.sqrt(model.diagonal)

@@ -40,7 +40,7 @@ def least_squares(
         if len(factor.dependent):
             coef = coef + data.uncentre(factor.towards_minimum_norm(coef))
             dependent = tuple(int(j) - 1 for j in factor.involved() if penalty.l2[j] == 0)
-        status = Status.CONVERGED if gap <= max(settings.tol, TIGHTEST) else Status.STALLED
+        status = Status.of(gap, max(settings.tol, TIGHTEST))
         loss = squares / (2 * data.total_weight)
         rank = factor.rank if ridge is None else None
         yield Solution(
@@ -59,10 +59,7 @@ def _solve(data: Source, factor: Factor, ridge: Floats | None) -> tuple[Floats, 
     else:
         pulls, squares_left = residual_products(data, coef)
     # The share of its error that a step leaves.
-    loss_of_digits = (
-        factor.condition if factor.method == "cholesky" else math.sqrt(factor.condition)
-    )
-    contraction = min(10 * EPSILON * loss_of_digits, 0.5)
+    contraction = min(10 * EPSILON * factor.amplification, 0.5)
     enough = _GOOD_ENOUGH if data.size * len(coef) > _COSTLY else 0.1 * EPSILON
     totals, last_size = squares_left, math.inf
     for steps in range(1, _MOST_STEPS + 1):
@@ -74,10 +71,8 @@ def _solve(data: Source, factor: Factor, ridge: Floats | None) -> tuple[Floats, 
             # The first solution comes through the normal equations, whatever the factor.
             done = 10 * EPSILON * factor.condition <= enough
         else:
-            done = (
-                size * contraction * math.sqrt(factor.condition) <= enough or size > last_size / 2
-            )
-            last_size = size
+            error_left = size * contraction * math.sqrt(factor.condition)
+            done, last_size = error_left <= enough or size > last_size / 2, size
         if done:
             break
         pulls, squares_left = residual_products(data, coef)

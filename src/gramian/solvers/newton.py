@@ -1,18 +1,15 @@
 """Newton's method (IRLS) with step halving; proximal Newton where there is L1 or a bound."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from gramian.arrays import Floats
-from gramian.data.source import Source
 from gramian.penalty import Penalty
 from gramian.solvers import separation
 from gramian.solvers.curvature import Builder, Curvature
-from gramian.solvers.objective import Objective, Point
+from gramian.solvers.objective import Objective, Point, Step
+from gramian.solvers.pilot import pilot
 from gramian.solvers.problem import Problem, Settings
 from gramian.solvers.solution import Solution, Status
 
@@ -22,8 +19,6 @@ Approach: TypeAlias = Callable[[Objective, Point, Penalty, float, int], tuple[Po
 
 _MOST_STEPS = 200
 _MOST_APPROACH_STEPS = 5000
-_SAMPLE_RATIO = 16
-_ROWS_PER_COEFFICIENT = 30
 # Rows whose part in the loss is below this share of it are predicted perfectly.
 _NEGLIGIBLE = 1e-13
 # Whoever asks for this gap wants the coefficients' digits, which takes the exact Hessian.
@@ -44,128 +39,81 @@ def newton(
     start: Floats | None,
 ) -> Iterator[Solution]:
     solver = _Newton(method, problem, settings, len(strengths))
-    guess = solver.start(strengths[0]) if start is None else solver.objective.centre(start)
-    return solver.objective.follow(solver.minimise, strengths, guess)
+    objective = solver.objective
+    guess = pilot(solver.curvature, strengths[0]) if start is None else objective.centre(start)
+    return objective.follow(solver.minimise, strengths, guess)
 
 
 class _Newton:
-    def __init__(self, method: Method, problem: Problem, settings: Settings, fits: int = 1) -> None:
+    def __init__(self, method: Method, problem: Problem, settings: Settings, fits: int) -> None:
         self.method, self.problem, self.settings = method, problem, settings
         self.aim, self.alone = settings.aim(problem.data, fits), fits == 1
-        self.sample = _sample(problem.data, math.prod(problem.shape))
-        self.objective = Objective(problem, self.sample)
-        if self.objective.null_loss < 1e-6:  # The sample may have missed every event.
-            self.sample, self.objective = None, Objective(problem)
-        self.has_free_slopes = bool(problem.penalty.free[1:].any())
-        self.curvature = Curvature(self.objective, method.build, self.sample)
-        if problem.data.streams and problem.loss.levels_off and self.has_free_slopes:
+        self.curvature = Curvature(problem, method.build)
+        self.objective = self.curvature.objective
+        self.may_separate = problem.loss.levels_off and bool(problem.penalty.free[1:].any())
+        if problem.data.streams and self.may_separate:
             count = partial(separation.count_certain, problem.loss, self.objective.null_loss)
             self.objective.riders.append(count)
 
-    def start(self, strength: float) -> Floats | None:
-        """The pilot fit, improved by a step on a quarter of the rows. That usually saves a pass."""
-        guess, data = self.pilot(strength), self.problem.data
-        if guess is None or self.curvature.share == 1:
-            return guess
-        quarter = Objective(self.problem._replace(data=data.sample(data.n_rows // 4)))
-        point, penalty = quarter.at(guess), quarter.penalty.scaled(strength)
-        if not np.isfinite(point.gradient).all():
-            return None
-        step = self.curvature.step(point, penalty, 0.0)
-        return guess + step.change if step.gain < 0.1 * point.loss else guess
-
-    def pilot(self, strength: float) -> Floats | None:
-        """A start from a fit to the sample, good to about the sample's own error."""
-        if self.sample is None:
-            return None
-        small = _Newton(self.method, self.problem._replace(data=self.sample), Settings())
-        penalty = small.objective.penalty.scaled(strength)
-        point = small.objective.first_point(small.pilot(strength), penalty)
-        for _ in range(10):
-            enough = len(penalty.l1) / self.sample.n_rows * point.loss
-            step = small.curvature.step(point, penalty, enough / 10)
-            if step.gain <= enough:
-                return penalty.clip(point.coef + step.change)
-            better, _ = small.objective.search(point, step.change, penalty)
-            if better is None:
-                break
-            point = better
-        return None
-
     def minimise(self, guess: Floats | None, penalty: Penalty) -> Solution:
-        objective, curvature = self.objective, self.curvature
-        point, done, limit = self._approach(objective.first_point(guess, penalty), penalty)
-        curvature.begin(polish=self.aim < self.settings.tol)
-        may_separate = self.problem.loss.levels_off and self.has_free_slopes
-        # A lone fit can afford a last step on the exact Hessian if that costs about a pass.
-        cheap = self.alone and curvature.share == 1 and curvature.cost < 2
-        may_approximate = self.settings.tol > _FULL_NEWTON and not cheap
-        status, receding = Status.ITERATION_LIMIT, None
-        while done < limit:
-            done += 1
-            scale = objective.scale(point, penalty)
-            goal = self.aim * scale * curvature.share / 4
-            # Only an accurate step shows separation, however little it gains.
-            step = curvature.step(
-                point, penalty, 1e-22 * scale if may_separate and not curvature.explicit else goal
-            )
-            gap = 2 * (step.gain + step.remainder) / curvature.share / scale
-            if may_separate and separation.separates_all(objective, point, penalty):
-                receding = point.coef
-                break
-            if gap <= (self.aim if done < limit else self.settings.tol):
-                unsettled, exact = curvature.unsettled(point, step), curvature.is_exact(point)
+        objective, curvature, tol = self.objective, self.curvature, self.settings.tol
+        point, approached, limit = self._approach(objective.first_point(guess, penalty), penalty)
+        curvature.begin(polish=self.aim < tol)
+        receding = None
+        for steps in range(approached + 1, limit + 1):
+            step, gap = self._step(point, penalty)
+            stopped = Solution(point.coef, self.method.name, Status.STALLED, gap, steps, point.loss)
+            if self.may_separate and separation.separates_all(objective, point, penalty):
+                return self._judge(stopped, receding=point.coef)
+            if gap <= (self.aim if steps < limit else tol):
+                unsettled = curvature.unsettled(point, step)
                 receding = step.change if unsettled > step.gain / 2 else None
-                if (
-                    unsettled <= _NEGLIGIBLE * objective.null_loss
-                    if exact
-                    else may_approximate and not unsettled
-                ):
+                if self._trusts_gap(point, unsettled):
                     # Take the last step too: it costs nothing, and gains several more digits.
-                    last = objective.after(point, step, penalty, self.method.name, gap, done)
-                    if objective.data.streams and not unsettled:
-                        # The step changes no row's standing, and this point's pass is made.
-                        judged = self._judge(last._replace(coef=point.coef), receding)
-                        return judged._replace(coef=last.coef)
-                    return self._judge(last, receding)
-                if not exact:
+                    last = objective.after(point, step, penalty, self.method.name, gap, steps)
+                    # If it changes no row's standing, judge by the pass that is already made.
+                    judged = point.coef if objective.data.streams and not unsettled else last.coef
+                    verdict = self._judge(last._replace(coef=judged), receding)
+                    return verdict._replace(coef=last.coef)
+                if not curvature.is_exact(point):
                     curvature.improve(point)
                     continue
             better, length = objective.search(point, step.change, penalty)
             if better is None and curvature.is_exact(point):
-                status = Status.CONVERGED if gap <= self.settings.tol else Status.STALLED
-                receding = (
-                    receding if curvature.unsettled(point, step) <= step.gain / 2 else step.change
-                )
-                break
+                if curvature.unsettled(point, step) > step.gain / 2:
+                    receding = step.change
+                return self._judge(stopped._replace(status=Status.of(gap, tol)), receding)
             point = better or point
             if length < 1:
                 curvature.widen(point)
-        else:
-            receding = None
-        return self._judge(
-            Solution(point.coef, self.method.name, status, float(gap), done, point.loss), receding
-        )
+        return stopped._replace(coef=point.coef, loss=point.loss, status=Status.ITERATION_LIMIT)
 
     def _approach(self, point: Point, penalty: Penalty) -> tuple[Point, int, int]:
         """The point to take Newton steps from, the iterations used, and their limit."""
-        most = self.settings.max_iter
-        done = 0
+        most, done = self.settings.max_iter, 0
         if self.method.approach is not None:
             budget = (most or _MOST_APPROACH_STEPS) - 1
             point, done = self.method.approach(self.objective, point, penalty, self.aim, budget)
         return point, done, most or done + _MOST_STEPS
 
+    def _step(self, point: Point, penalty: Penalty) -> tuple[Step, float]:
+        """The next step, and the relative gap that its decrement suggests."""
+        curvature, scale = self.curvature, self.objective.scale(point, penalty)
+        # Only an accurate step shows separation, however little it gains.
+        careful = self.may_separate and not curvature.explicit
+        goal = 1e-22 if careful else self.aim * curvature.share / 4
+        step = curvature.step(point, penalty, goal * scale)
+        return step, float(2 * (step.gain + step.remainder) / curvature.share / scale)
+
+    def _trusts_gap(self, point: Point, unsettled: float) -> bool:
+        curvature = self.curvature
+        if curvature.is_exact(point):
+            return unsettled <= _NEGLIGIBLE * self.objective.null_loss
+        # A lone fit can afford a last step on the exact Hessian if that costs about a pass.
+        cheap = self.alone and curvature.share == 1 and curvature.cost < 2
+        return not (unsettled or cheap or self.settings.tol <= _FULL_NEWTON)
+
     def _judge(self, solution: Solution, receding: Floats | None) -> Solution:
-        if receding is None and not self.has_free_slopes:
+        if receding is None and not self.may_separate:
             return solution
         return separation.judge(self.problem, solution, receding, self.objective.null_loss)
-
-
-def _sample(data: Source, coefficients: int) -> Source | None:
-    count = data.n_rows // _SAMPLE_RATIO
-    return (
-        data.sample(count).in_memory()
-        if count >= max(_ROWS_PER_COEFFICIENT * coefficients, 1000)
-        else None
-    )

@@ -60,11 +60,8 @@ class Objective:
 
     @cached_property
     def null_loss(self) -> float:
-        intercept = self.null.reshape(self.shape)[0]
-        return (
-            self.sample.sum(partial(_constant_loss, self.loss, intercept), 5, 1)
-            / self.sample.total_weight
-        )
+        total = partial(_constant_loss, self.loss, self.null.reshape(self.shape)[0])
+        return self.sample.sum(total, 5, 1) / self.sample.total_weight
 
     @cached_property
     def floor(self) -> float:
@@ -115,16 +112,12 @@ class Objective:
         """Minimise at each strength, starting from a line through the two solutions before it."""
         # A lasso path is linear between kinks. Under other losses it follows the logarithm.
         places = list(strengths) if type(self.loss) is Squared else [math.log(s) for s in strengths]
-        earlier = None
+        earlier = np.zeros(0)
         for index, strength in enumerate(strengths):
             solution = minimise(guess, self.penalty.scaled(strength))
             yield solution._replace(coef=self.uncentre(solution.coef))
             guess = coef = solution.coef
-            if (
-                earlier is not None
-                and index + 1 < len(strengths)
-                and places[index - 1] > places[index]
-            ):
+            if 0 < index < len(strengths) - 1 and places[index - 1] > places[index]:
                 ahead = (places[index + 1] - places[index]) / (places[index] - places[index - 1])
                 guess = coef + min(max(ahead, 0.0), 1.0) * (coef - earlier)
                 guess[(guess * coef <= 0) & (self.penalty.l1 > 0)] = 0
@@ -176,10 +169,9 @@ def null_coef(data: Source, loss: Loss) -> Floats:
     if data.X.constant:
         targets, offsets = data.sum(partial(target_totals, loss), 2, 1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            wanted, given = (loss.link(total / data.total_weight) for total in (targets, offsets))
-        coef[0] = np.nan_to_num(wanted, posinf=20, neginf=-20) - np.nan_to_num(
-            given, posinf=20, neginf=-20
-        )
+            links = np.array([loss.link(total / data.total_weight) for total in (targets, offsets)])
+        wanted, given = np.nan_to_num(links, posinf=20, neginf=-20)
+        coef[0] = wanted - given
     return coef.reshape(-1)
 
 

@@ -1,5 +1,6 @@
 """What a solver is asked."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -37,6 +38,16 @@ class Problem(NamedTuple):
         """The shape of the coefficients."""
         return (self.data.width, *self.loss.shape)
 
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return math.prod(self.shape)
+
+    @property
+    def pass_cost(self) -> float:
+        """Rough nanoseconds for a gradient."""
+        return self.data.n_rows * self.data.X.pass_cost * math.prod(self.loss.shape)
+
     def take(self, columns: Indices) -> "Problem":
         """The problem with all other coefficients held at zero."""
         return Problem(self.data.take(columns), self.loss, self.penalty.take(columns))
@@ -46,7 +57,7 @@ class Problem(NamedTuple):
         coef = np.zeros((self.data.width, *solution.coef.shape[1:]))
         coef[columns] = solution.coef
         if not (solution.dependent or solution.diverging):
-            return Solution(coef, *solution[1:])
+            return solution._replace(coef=coef)
         return solution._replace(
             coef=coef,
             dependent=tuple(int(columns[j + 1]) - 1 for j in solution.dependent),

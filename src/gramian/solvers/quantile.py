@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -11,12 +12,11 @@ from gramian.data import statistics
 from gramian.data.source import InMemory
 from gramian.losses.robust import Pinball
 from gramian.penalty import Penalty
-from gramian.solvers.factor import stable_root
-from gramian.solvers.interior_point import Result, interior_point
+from gramian.solvers.interior_point import LeftOut, Result, interior_point
 from gramian.solvers.problem import PERFECT_FIT, Problem, Settings
+from gramian.solvers.roots import stable_root
 from gramian.solvers.solution import Solution, Status
 
-_PRECISION = 1e-11
 _MOST_STEPS = 300
 _FEW_COLUMNS = 300
 _LARGEST = 10_000
@@ -29,21 +29,18 @@ def quantile_regression(
     assert isinstance(loss, Pinball)
     if problem.penalty.l2.any():
         raise ValueError("Quantile regression takes only an L1 penalty. Use l1_ratio=1.")
-    limit, y = settings.max_iter or _MOST_STEPS, data.whole.shifted_targets(data.target_shift)
+    limit, rows = settings.max_iter or _MOST_STEPS, data.whole
+    y = rows.shifted_targets(data.target_shift)
     floor = PERFECT_FIT * np.abs(y).mean() + 1e-7 * abs(data.target_shift) + 1e-150
     for strength in strengths:
         penalty = problem.penalty.scaled(strength)
         result = _few_columns(data, loss.quantile, penalty, limit)
-        rows = data.whole
-        mean_loss = (
-            loss.evaluate(rows.y, rows.eta(result.coef), rows.weights)[0] / data.total_weight
-        )
+        total_loss = loss.evaluate(rows.y, rows.eta(result.coef), rows.weights)[0]
+        mean_loss = total_loss / data.total_weight
         gap = result.gap / data.total_weight / (mean_loss + penalty.value(result.coef) + floor)
-        status = Status.ITERATION_LIMIT if result.iterations >= limit else Status.STALLED
-        status = Status.CONVERGED if gap <= max(settings.tol, 1e-9) else status
-        yield Solution(
-            data.uncentre(result.coef), "interior-point", status, gap, result.iterations, mean_loss
-        )
+        status = Status.of(gap, max(settings.tol, 1e-9), result.iterations >= limit)
+        coef = data.uncentre(result.coef)
+        yield Solution(coef, "interior-point", status, gap, result.iterations, mean_loss)
 
 
 def _few_columns(data: InMemory, quantile: float, penalty: Penalty, limit: int) -> Result:
@@ -66,54 +63,41 @@ def _few_columns(data: InMemory, quantile: float, penalty: Penalty, limit: int) 
             coef = np.zeros(data.width)
             coef[columns] = result.coef
             return result._replace(coef=coef)
-        chosen[wanted[np.argsort(penalty.l1[wanted] / pulls[wanted])[: 50 + len(columns) // 2]]] = (
-            True
-        )
+        keenest = np.argsort(penalty.l1[wanted] / pulls[wanted])[: 50 + len(columns) // 2]
+        chosen[wanted[keenest]] = True
 
 
 def _few_rows(data: InMemory, quantile: float, penalty: Penalty, limit: int) -> Result:
     """Portnoy and Koenker (1997): rows far from a sample's fit matter only by their side of it."""
+    solve = partial(interior_point, quantile=quantile, penalty=penalty)
     count = int(math.sqrt(data.width) * data.n_rows ** (2 / 3))
-    if 4 * count < data.n_rows > 5000:
-        rows = data.whole
-        coef = interior_point(data.sample(count).in_memory(), quantile, penalty, 1e-3, limit).coef
-        residuals = rows.y - rows.eta(coef)
-        distances, near = np.abs(residuals) / _uncertainties(data), np.zeros(data.n_rows, bool)
-        duals = rows.weights * (quantile - (residuals < 0))
-        while 2 * count < data.n_rows:
-            near |= distances <= np.partition(distances, count)[count]
-            for _ in range(3):
-                part, pull = (
-                    data.select(np.flatnonzero(near)).in_memory(),
-                    data.rmatvec(duals * ~near),
-                )
-                result = interior_point(
-                    part,
-                    quantile,
-                    penalty,
-                    _PRECISION,
-                    min(limit, 50),
-                    pull,
-                    data.total_weight,
-                    coef,
-                )
-                crossed = ((rows.y - rows.eta(result.coef)) * duals < 0) & ~near
-                # With too few rows on one side, the smaller problem has no minimum.
-                solved = result.gap <= 1e-8 * (rows.weights @ np.abs(residuals))
-                if not solved or crossed.sum() > count / 10:
-                    break
-                if not crossed.any():
-                    duals[near] = result.duals
-                    return result._replace(duals=duals)
-                near |= crossed
-            count *= 2
-    return interior_point(data, quantile, penalty, _PRECISION, limit)
+    if data.n_rows <= max(4 * count, 5000):
+        return solve(data, limit)
+    rows, pilot = data.whole, solve(data.sample(count).in_memory(), limit, precision=1e-3).coef
+    residuals = rows.y - rows.eta(pilot)
+    distances, near = np.abs(residuals) / _uncertainties(data), np.zeros(data.n_rows, bool)
+    duals = rows.weights * (quantile - (residuals < 0))
+    while 2 * count < data.n_rows:
+        near |= distances <= np.partition(distances, count)[count]
+        for _ in range(3):
+            rest = LeftOut(data.rmatvec(duals * ~near), data.total_weight, pilot)
+            result = solve(data.select(np.flatnonzero(near)).in_memory(), min(limit, 50), rest=rest)
+            crossed = ((rows.y - rows.eta(result.coef)) * duals < 0) & ~near
+            # With too few rows on one side, the smaller problem has no minimum.
+            solved = result.gap <= 1e-8 * (rows.weights @ np.abs(residuals))
+            if not solved or crossed.sum() > count / 10:
+                break
+            if not crossed.any():
+                duals[near] = result.duals
+                return result._replace(duals=duals)
+            near |= crossed
+        count *= 2
+    return solve(data, limit)
 
 
 def _uncertainties(data: InMemory) -> Floats:
     """Roughly the square root of each row's leverage, from a few random directions."""
     upper = stable_root(statistics.gram(data)[: data.width, : data.width], np.zeros(data.width))
-    directions = linalg.solve_triangular(
-        upper, np.random.default_rng(0).standard_normal((data.width, 16))
-    )
+    noise = np.random.default_rng(0).standard_normal((data.width, 16))
+    directions = linalg.solve_triangular(upper, noise)
     return data.collect(lambda rows: np.linalg.norm(rows.X.matvec(directions), axis=1) + 1e-150)

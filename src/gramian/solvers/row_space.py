@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from gramian.arrays import Floats, Indices
+from gramian.arrays import Floats, Indices, reciprocal
 from gramian.data import statistics
 from gramian.data.dense import Dense
 from gramian.data.source import InMemory
 from gramian.penalty import elastic_net
 from gramian.runtime.threads import fold
-from gramian.solvers.conjugate_gradients import reciprocal
 from gramian.solvers.factor import cholesky
 from gramian.solvers.problem import LARGEST_MATRIX, Problem
 from gramian.solvers.solution import Solution
@@ -39,7 +38,7 @@ class RowSpace:
         self.problem, self.explicit, self.root = problem, explicit, root
         data, l2 = problem.data.in_memory(), problem.penalty.l2
         design = Dense(np.hstack([data.X.take(explicit).to_array()[:, 1:], root.columns]))
-        design = design.centred() if data.X.constant else design.unshifted(0.0)
+        design = design.for_fit(bool(data.X.constant))
         factor = np.append(l2[explicit[1:]], np.full(root.columns.shape[1], float(l2.any())))
         self.reduced = Problem(
             InMemory(design, data.y, data.weights, data.offset, reads=data.reads),
@@ -52,14 +51,12 @@ class RowSpace:
         data, count = self.problem.data, len(self.explicit)
         centred = self.root.spread_out(solution.coef[count:])
         centred[self.explicit] = solution.coef[:count]
-        penalised = self.problem.penalty.l2.any()
-        return solution._replace(
-            coef=data.uncentre(centred),
-            dependent=self._original(solution.dependent)
-            if penalised
-            else tuple(range(data.width - 1)),
-            diverging=self._original(solution.diverging),
-        )
+        dependent = self._original(solution.dependent)
+        if not self.problem.penalty.l2.any():
+            dependent = tuple(range(data.width - 1))
+        diverging = self._original(solution.diverging)
+        coef = data.uncentre(centred)
+        return solution._replace(coef=coef, dependent=dependent, diverging=diverging)
 
     def _original(self, columns: tuple[int, ...]) -> tuple[int, ...]:
         return tuple(int(self.explicit[j + 1]) - 1 for j in columns if j + 1 < len(self.explicit))
@@ -69,6 +66,8 @@ def is_wide(problem: Problem) -> bool:
     """Whether a matrix with a side for each row is the cheap way to a smooth optimum."""
     data = problem.data
     if data.width < max(2 * data.n_rows + 2, 200) or data.n_rows > LARGEST_MATRIX or data.streams:
+        return False
+    if not problem.penalty.smooth:
         return False
     if not problem.penalty.l2.any():
         return problem.is_least_squares and (data.is_dense or data.n_rows <= 1000)
@@ -85,11 +84,8 @@ def row_space(problem: Problem) -> RowSpace | None:
     present = heaviness[heaviness > 0]
     if len(present) > data.n_rows:
         dominant = heaviness > _DOMINANT * np.partition(present, -data.n_rows)[-data.n_rows]
-        scales[
-            np.argsort(-heaviness)[: min(dominant.sum(), data.n_rows // 4)]
-            if dominant.any()
-            else []
-        ] = 0
+        if dominant.any():
+            scales[np.argsort(-heaviness)[: min(dominant.sum(), data.n_rows // 4)]] = 0
     if (scales == 0).sum() > data.n_rows // 2 + 1:
         return None
     root = _by_cholesky(data, scales)

@@ -39,22 +39,17 @@ def judge(
         columns = _leading(problem, receding)
         if problem.penalty.l1[columns].any() or problem.penalty.l2[columns].any():
             return solution
-    elif solution.status is not Status.ITERATION_LIMIT:
-        columns = _undetermined(problem, solution.coef.reshape(problem.shape), null_loss)
     else:
+        columns = _undetermined(problem, solution.coef.reshape(problem.shape), null_loss)
+    if not len(columns):
         return solution
     diverging = tuple(int(j) - 1 for j in columns if j > 0)
-    return (
-        solution._replace(status=Status.SEPARATED, diverging=diverging)
-        if len(columns)
-        else solution
-    )
+    return solution._replace(status=Status.SEPARATED, diverging=diverging)
 
 
 def _leading(problem: Problem, direction: Floats) -> Indices:
-    sizes = np.abs(direction).reshape(problem.data.width, -1).max(axis=1) * statistics.spread(
-        problem.data
-    )
+    sizes = np.abs(direction).reshape(problem.data.width, -1).max(axis=1)
+    sizes *= statistics.spread(problem.data)
     return np.argsort(-sizes)[: np.count_nonzero(sizes > 1e-4 * sizes.max())]
 
 
@@ -73,10 +68,8 @@ def _undetermined(problem: Problem, coef: Floats, null_loss: float) -> Indices:
         return free[factorise(doubtful).involved()]
     # Hold the last class still: moving all alike changes nothing anyway.
     moving = np.flatnonzero(np.arange(len(free) * classes) % classes < classes - 1)
-    hessian = doubtful.sum(lambda part: loss.hessian(part.weights, part.X.gram))[
-        np.ix_(moving, moving)
-    ]
-    factor = cholesky(hessian, None, np.zeros(len(moving)), 1e9)
+    hessian = doubtful.sum(lambda part: loss.hessian(part.weights, part.X.gram))
+    factor = cholesky(hessian[np.ix_(moving, moving)], None, np.zeros(len(moving)), 1e9)
     if factor is None:
         return free[:0]
     columns = np.unique(moving[factor.dependent] // classes)

@@ -20,6 +20,13 @@ class Status(StrEnum):
     #: No finite optimum exists.
     SEPARATED = "separated"
 
+    @staticmethod
+    def of(gap: float, tol: float, out_of_steps: bool = False) -> "Status":
+        """Why a solver stopped, given how close it came."""
+        if gap <= tol:
+            return Status.CONVERGED
+        return Status.ITERATION_LIMIT if out_of_steps else Status.STALLED
+
 
 class Solution(NamedTuple):
     """Coefficients, and the evidence that they are optimal."""
@@ -44,9 +51,6 @@ class Solution(NamedTuple):
     #: The factorisation behind a direct solution.
     factor: "Factor | None" = None
 
-    def with_passes(self, passes: float) -> "Solution":
-        return Solution(*self[:6], passes, *self[7:])
-
     def without_factor(self) -> "Solution":
         return Solution(*self[:-1])
 
@@ -58,15 +62,13 @@ class Solution(NamedTuple):
     ) -> None:
         """Tell the caller whatever is wrong with this fit."""
         if self.dependent:
-            rank = "not full rank" if self.rank is None else f"rank {self.rank}"
-            which = (
-                "is one of them" if self.solver in ("active-set", "cd") else "has the minimum norm"
-            )
+            rank = "lack full rank" if self.rank is None else f"have rank {self.rank}"
+            arbitrary = self.solver in ("active-set", "cd")
             _warn(
-                f"The unpenalised columns of X have {rank}. Linearly dependent, with the intercept "
+                f"The unpenalised columns of X {rank}. Linearly dependent, with the intercept "
                 f"if there is one: {_list(self.dependent, names)}. Many fits are equally good; "
-                f"this one {which}. For a unique fit, drop "
-                "columns or add an L2 penalty.",
+                f"this one {'is one of them' if arbitrary else 'has the minimum norm'}. For a "
+                "unique fit, drop columns or add an L2 penalty.",
                 errors.RankWarning,
             )
         if self.status is Status.SEPARATED and not self.diverging:

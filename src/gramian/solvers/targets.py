@@ -18,10 +18,8 @@ def one_target(data: Source, target: int) -> Source:
     single = InMemory(rows.X, rows.y[:, target], rows.weights, offset, reads=rows.reads)
     if "gram" in rows.known:
         kept = np.append(np.arange(rows.width), rows.width + target)
-        single.known["gram"], single.target_shift = (
-            rows.known["gram"][np.ix_(kept, kept)],
-            rows.target_shift[target],
-        )
+        single.known["gram"] = rows.known["gram"][np.ix_(kept, kept)]
+        single.target_shift = rows.target_shift[target]
     return single
 
 
@@ -35,9 +33,8 @@ def each_target(
     paths = []
     for target in range(len(problem.data.target_shift)):
         single = problem._replace(data=one_target(problem.data, target))
-        paths.append(
-            list(solve(single, strengths, settings, None if start is None else start[:, target]))
-        )
+        guess = None if start is None else start[:, target]
+        paths.append(list(solve(single, strengths, settings, guess)))
     return map(side_by_side, zip(*paths, strict=True))
 
 

@@ -39,20 +39,14 @@ def working_set(
     coef = data.uncentre(null_coef(data, loss).reshape(problem.shape)) if start is None else start
     columns = np.flatnonzero(always | _nonzero(coef))
     entries = entry_strengths(problem, columns, problem.take(columns), [coef[columns]])
-    outlook, done, rounds = entries[0], 0, 0
+    outlook, done, rounds, is_warm = entries[0], 0, 0, start is not None
     most = _SMALL_BATCH if data.size < _SMALL else _BATCH
     while done < len(strengths):
         batch = _next_batch(strengths, done, most)
         columns = _choose(problem, always | _nonzero(coef), outlook, batch[-1])
         part = problem.take(columns)
-        solutions = list(
-            solve(
-                part,
-                batch,
-                settings,
-                coef[columns] if start is not None or done or rounds else None,
-            )
-        )
+        solutions = list(solve(part, batch, settings, coef[columns] if is_warm else None))
+        is_warm = True
         entries = entry_strengths(problem, columns, part, [solution.coef for solution in solutions])
         entries[:, columns] *= -1  # Their own solver vouches for these.
         excess = entries.max(axis=1) / batch - 1

@@ -1,0 +1,45 @@
+"""A preconditioner for softmax that acts as if all rows had the same probabilities.
+
+The Hessian is then the Kronecker product of the Gram matrix and one between classes.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gramian.arrays import Floats, reciprocal
+from gramian.data import statistics
+from gramian.data.source import Source
+from gramian.solvers.roots import solve_upper, stable_root
+
+
+class Kronecker:
+    def __init__(self, data: Source, curvatures: Floats) -> None:
+        weights = curvatures @ np.ones(curvatures.shape[1])
+        pairs = curvatures.T @ (curvatures * reciprocal(weights)[:, None])
+        np.fill_diagonal(pairs, 0)
+        self.between = np.diag(pairs.sum(axis=1)) - pairs
+        self.gram = statistics.gram(data)[: data.width, : data.width] / data.total_weight
+
+    @staticmethod
+    def is_affordable(data: Source, classes: int) -> bool:
+        """Whether it costs no more than a few passes."""
+        cost = data.n_rows * data.X.gram_cost + classes * data.width**3 / 150
+        return cost < 3 * classes * data.n_rows * data.X.pass_cost + 1e5
+
+    def column_sums(self) -> tuple[Floats, Floats]:
+        shares = self.between.diagonal()
+        return np.outer(self.gram[0], shares), np.outer(self.gram.diagonal(), shares)
+
+    def inverse(self, l2: Floats) -> Callable[[Floats], Floats]:
+        # Adding 1 makes the last vector the one in which all classes move alike.
+        values, vectors = np.linalg.eigh(self.between + 1.0)
+        classes, contrasts = len(values), vectors[:, :-1]
+        ridge = l2[::classes].copy()
+        roots = [stable_root(max(value, 1e-15) * self.gram, ridge) for value in values[:-1]]
+
+        def precondition(vector: Floats) -> Floats:
+            parts = contrasts.T @ vector.reshape(-1, classes).T
+            return (contrasts @ list(map(solve_upper, roots, parts))).T.reshape(-1)
+
+        return precondition

@@ -1,0 +1,49 @@
+"""Triangular square roots of a matrix plus a diagonal, and solves with them."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf
+
+from gramian.arrays import Floats
+from gramian.data.statistics import triangle
+from gramian.solvers import triangular
+
+_STEP_LIMIT = 1e13
+
+
+def upper_root(matrix: Floats, ridge: Floats | None = None) -> Floats | None:
+    """U with U.T @ U = matrix + diag(ridge), or None if that is not positive definite."""
+    work = matrix.copy()
+    if ridge is not None:
+        work.reshape(-1)[:: len(work) + 1] += ridge
+    lower, failed = dpotrf(work.T, 1, 1, 1) if len(work) else (work, 0)
+    return None if failed else lower.T
+
+
+def stable_root(
+    matrix: Floats, ridge: Floats, by_rows: Callable[[], Floats] | None = None
+) -> Floats:
+    """An `upper_root` for steps that correct their own errors. It always exists.
+
+    If the matrix is nearly singular, use `by_rows`, its R from a QR decomposition, or else damp it.
+    """
+    diagonal = matrix.diagonal()
+    ridge = np.where(diagonal + ridge > 0, ridge, 1.0)
+    upper = upper_root(matrix, ridge)
+    if upper is not None and triangular.condition(upper, ridge)[0] < _STEP_LIMIT:
+        return upper
+    if by_rows is not None:
+        damping = np.diag(np.sqrt(ridge + 1e-26 * diagonal))
+        return np.ascontiguousarray(triangle(np.vstack([by_rows(), damping])))
+    share = 1e-15
+    while (upper := upper_root(matrix, ridge + share * diagonal)) is None:
+        share *= 10
+    return upper
+
+
+def solve_upper(upper: Floats, right: Floats) -> Floats:
+    """The x with U.T @ U @ x = right, for a vector or for each row of a matrix."""
+    x = right.copy()
+    triangular.solve_rows(upper, x[None] if x.ndim == 1 else x)
+    return x
