@@ -6,27 +6,23 @@ import os
 import subprocess
 import sys
 import tempfile
-from importlib import import_module
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks import beyond_memory, streaming, whole_process
 from benchmarks.datasets import VARIANTS, Maker
-from benchmarks.runner import OURS, save_task
-from benchmarks.workloads import WORKLOADS
+from benchmarks.runner import OURS, WORKLOADS, save_task
 
-# Races of whole processes on files: (module, function, variant).
+# Races of whole processes on files. They take no variants.
 SCENARIOS = {
-    "start-up": ("whole_process", "start_up"),
-    "csv-to-table": ("whole_process", "race", None),
-    "ftrl-file": ("streaming", "race", None),
-    "ftrl-crosses": ("streaming", "race", "crosses"),
-    "ftrl-csv": ("streaming", "race", "csv"),
-    "ftrl-memory": ("streaming", "race", "memory"),
-    "parquet-stream": ("beyond_memory", "race", None),
-    "parquet-dask": ("beyond_memory", "race", "dask"),
-    "parquet-memory": ("beyond_memory", "race", "memory"),
+    "start-up": whole_process.start_up,
+    "ftrl-file": partial(streaming.race, None),
+    **{f"ftrl-{kind}": partial(streaming.race, kind) for kind in streaming.VARIANTS},
+    "parquet-stream": partial(beyond_memory.race, None),
+    **{f"parquet-{kind}": partial(beyond_memory.race, kind) for kind in ("dask", "memory")},
 }
 
 
@@ -43,16 +39,13 @@ def _run(folder: Path, workload: str, name: str, budget: float) -> dict[str, Any
     return json.loads((folder / "result.json").read_text())
 
 
-def race(workload: str, variant: str | None, only: list[str] | None) -> None:
+def race(workload: str, variant: str | None, peers: list[str]) -> None:
     print(f"\n{workload}{f' ({variant})' if variant else ''}", flush=True)
     try:
         task = WORKLOADS[workload].make(Maker(variant))
     except FileNotFoundError:
         print("  skipped: set GRAMIAN_DATA to the folder of real data sets")
         return
-    peers = [
-        name for name in WORKLOADS[workload].peers if only is None or any(o in name for o in only)
-    ]
     slack = WORKLOADS[workload].slack
     results, best, fastest = {}, None, 15.0
     with tempfile.TemporaryDirectory() as name:
@@ -90,31 +83,37 @@ def _report(
         milliseconds = 1000 * result["seconds"]
         print(f"  {name:30} {milliseconds:11.5g} ms {memory:>10}   gap {gap:7.1e}  {notes}")
     ours = accurate.pop(OURS, None)
-    if ours and accurate:
-        rival = min(accurate, key=lambda name: accurate[name])
-        ratio = accurate[rival] / ours
-        verdict = "met" if ratio >= target else "MISSED"
-        print(f"  ratio {ratio:.1f} to {rival}; target {target:g}: {verdict}", flush=True)
+    if not (ours and accurate):
+        return
+    rival = min(accurate, key=lambda name: accurate[name])
+    ratio = accurate[rival] / ours
+    verdict = "met" if ratio >= target else "MISSED"
+    print(f"  ratio {ratio:.1f} to {rival}; target {target:g}: {verdict}", flush=True)
 
 
 def main() -> None:
-    names = [*WORKLOADS, *SCENARIOS]
+    names = [*WORKLOADS, *whole_process.COMMANDS, *SCENARIOS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"all by default: {', '.join(names)}")
     parser.add_argument(
         "--variant", nargs="+", choices=VARIANTS, default=[None], help="vary the data"
     )
     parser.add_argument("--peers", nargs="*", help="only peers whose names contain one of these")
+    parser.add_argument("--first", type=int, help="only so many peers, the usually fastest ones")
     arguments = parser.parse_args()
     for unknown in set(arguments.workloads) - set(names):
         parser.error(f"no workload is named {unknown}")
     for workload in arguments.workloads or names:
         if workload in SCENARIOS:
-            module, function, *options = SCENARIOS[workload]
-            getattr(import_module(f"benchmarks.{module}"), function)(*options)
+            SCENARIOS[workload]()
             continue
         for variant in arguments.variant:
-            race(workload, variant, arguments.peers)
+            if workload in whole_process.COMMANDS:
+                whole_process.race(workload, variant)
+                continue
+            wanted = arguments.peers or [""]
+            peers = [name for name in WORKLOADS[workload].peers if any(w in name for w in wanted)]
+            race(workload, variant, peers[: arguments.first])
 
 
 if __name__ == "__main__":

@@ -37,7 +37,9 @@ def estimator(
 
     def solve(task: Task, tolerance: Any) -> Answer:
         model = load(name)(**options(task), **fixed, **({tol: tolerance} if tuned else {}))
-        model.fit(task.X, task.y, sample_weight=task.weights)
+        model.fit(
+            task.X, task.y, **({} if task.weights is None else {"sample_weight": task.weights})
+        )
         chosen = getattr(model, "alpha_", None) if name.endswith("CV") else None
         return fitted(model, chosen and chosen / (task.total_weight if "Ridge" in name else 1))
 
@@ -51,6 +53,16 @@ def one_row(name: str) -> Contender:
         for _ in range(1000):
             model.predict(row)
         return fitted(model)._replace(seconds=(time.perf_counter() - start) / 1000)
+
+    return Contender(solve)
+
+
+def predicting(name: str, method: str) -> Contender:
+    def solve(task: Task, _: Any) -> Answer:
+        if "model" not in task.extra:
+            task.extra["model"] = load(name)().fit(task.X[:5000], task.y[:5000])
+        getattr(task.extra["model"], method)(task.X)
+        return fitted(task.extra["model"])
 
     return Contender(solve)
 

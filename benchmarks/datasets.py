@@ -72,11 +72,14 @@ class Maker:
         return (signal - signal.mean()) / signal.std()
 
     def task(self, family: str, X: Any, support: int | None = None, raw: bool = False) -> Task:
-        n, signal = X.shape[0], self.signal(X, support)
+        n, signal, rare = X.shape[0], self.signal(X, support), self.variant == "rare"
         if family == "binomial":
-            y = (
-                self.random.random(n) < special.expit(2 * signal - 7 * (self.variant == "rare"))
-            ) * 1
+            y = 1 * (self.random.random(n) < special.expit(2 * signal - 7 * rare))
+        elif family in ("poisson", "tweedie"):
+            y = self.random.poisson(np.exp(signal / 2 - 5 * rare))
+            y = y if family == "poisson" else self.random.gamma(y)
+        elif family == "gamma":
+            y = self.random.gamma(2, np.exp(signal / 2))
         elif family == "multinomial":
             scores = np.column_stack([self.signal(X) for _ in range(10)])
             y = (scores + self.random.gumbel(size=scores.shape)).argmax(axis=1)
@@ -118,9 +121,9 @@ class Maker:
             frame[f"c{count}"] = pd.Categorical(codes)
             parts.append(sparse.csr_matrix((np.ones(len(X)), codes, np.arange(len(X) + 1))))
         design = sparse.hstack(parts, "csr")
-        return Task(
-            "poisson", frame, self.random.poisson(np.exp(eta)), [1e-4], extra={"design": design}
-        )
+        y = self.random.poisson(np.exp(eta - 4 * (self.variant == "rare")))
+        task = Task("poisson", frame, y, [1e-4], extra={"design": design})
+        return self.vary(task) if self.variant == "weights" else task
 
 
 def real(family: str, name: str) -> Task:

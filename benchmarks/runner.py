@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from benchmarks import features, formulas, workloads
 from benchmarks.task import Answer, Contender, Task, objectives
-from benchmarks.workloads import WORKLOADS
 
 OURS = "gramian"
+WORKLOADS = workloads.WORKLOADS | features.WORKLOADS | formulas.WORKLOADS
 
 
 def save_task(task: Task, folder: Path) -> None:
@@ -72,15 +73,16 @@ def measure(contender: Contender, task: Task, limit: Any, budget: float) -> dict
         if accurate or (seconds > budget and attempt > 0):
             break
     memory = np.nan
-    if accurate and (answer.seconds is None or seconds < budget):
+    # A long run needs no repeat, unless it was the first and may have included compilation.
+    if accurate and (seconds < 2 or (attempt == 0 and seconds < 30)):
         time.sleep(0.2)  # Let idle BLAS threads, woken by the judging, stop spinning.
         with suppress(OSError, AttributeError):
             ctypes.CDLL("libc.so.6").malloc_trim(0)
             Path("/proc/self/clear_refs").write_text("5")
-        before, deadline = _memory("VmRSS"), time.perf_counter() + 1.5
+        before, deadline = _memory("VmRSS"), time.perf_counter() + 0.7
         times = [_timed(contender, task, tol)[0]]
         memory = _memory("VmHWM") - before if answer.seconds is None else np.nan
-        while time.perf_counter() < deadline or (len(times) < 3 and times[0] < 3):
+        while time.perf_counter() < deadline or (len(times) < 3 and times[0] < 1):
             times.append(_timed(contender, task, tol)[0])
         seconds = min(times)
     return {"seconds": seconds, "memory": memory, "tol": tol, "objectives": values.tolist()}

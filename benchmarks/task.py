@@ -37,6 +37,8 @@ class Answer(NamedTuple):
     #: For contenders that time themselves, to leave out start-up and data transfer.
     seconds: float | None = None
     scale: float | None = None
+    #: For answers with a design of their own. It is called outside the timing.
+    eta: Callable[[], Any] | None = None
 
 
 class Contender(NamedTuple):
@@ -65,6 +67,8 @@ def fitted(model: Any, alpha: float | None = None) -> Answer:
 
 
 def objectives(task: Task, answer: Answer) -> Any:
+    if answer.eta is not None:
+        return np.array([np.average(_losses(task, answer.eta(), None), weights=task.weights)])
     X = task.extra.get("design", task.X)
     X = X if sparse.issparse(X) else np.asarray(X, float)
     coefs = answer.coefs.toarray() if sparse.issparse(answer.coefs) else answer.coefs
@@ -92,6 +96,10 @@ def _losses(task: Task, eta: Any, scale: float | None) -> Any:
             return special.logsumexp(eta, axis=1) - eta[np.arange(len(y)), y]
         case "poisson":
             return np.exp(eta) - y - y * eta + special.xlogy(y, y)
+        case "gamma":
+            return y * np.exp(-eta) - 1 - np.log(y) + eta
+        case "tweedie":
+            return 2 * (np.exp(eta / 2) + y * np.exp(-eta / 2)) - 4 * np.sqrt(y)
         case "huber":
             assert scale is not None
             return scale + 2 * scale * special.huber(1.35, (y - eta) / scale)

@@ -1,4 +1,7 @@
-"""The races. A workload is a way to make its task, a target ratio, and its contenders."""
+"""The races with targets. Each has a way to make its task, a target ratio, and its contenders.
+
+Peers are listed with the usually faster ones first.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from benchmarks import contenders as peers
-from benchmarks import descent
 from benchmarks.contenders import TOLERANCES, Contender, estimator
 from benchmarks.datasets import Maker, real, with_c, with_path
 from benchmarks.task import Task, Workload
@@ -20,11 +22,13 @@ def _logistic(task: Task) -> dict[str, Any]:
     return {"C": task.C, "l1_ratio": task.l1_ratio}
 
 
-def _glum(task: Task) -> dict[str, Any]:
-    return {"family": task.family, "alpha": task.alphas[0], "l1_ratio": task.l1_ratio}
+def glum_options(task: Task) -> dict[str, Any]:
+    family = "tweedie (1.5)" if task.family == "tweedie" else task.family
+    link = {"link": "log"} if task.family in ("gamma", "tweedie") else {}
+    return {"family": family, "alpha": task.alphas[0], "l1_ratio": task.l1_ratio, **link}
 
 
-def _sklearn_logistic(*solvers: str) -> dict[str, Contender]:
+def sklearn_logistic(*solvers: str) -> dict[str, Contender]:
     name = SKLEARN + "LogisticRegression"
     return {
         f"scikit-learn {s}": estimator(name, _logistic, solver=s, max_iter=1000) for s in solvers
@@ -44,13 +48,13 @@ OLS_PEERS = {
     "intelex": estimator(INTELEX + "LinearRegression", tol=None),
     "scikit-learn Ridge": estimator(SKLEARN + "Ridge", tol=None, alpha=0),
     "scikit-learn": estimator(SKLEARN + "LinearRegression", tol=None),
-    "glum": estimator(GLUM, _glum, "gradient_tol"),
+    "glum": estimator(GLUM, glum_options, "gradient_tol"),
 }
 LOGISTIC = estimator("gramian.LogisticRegression", _logistic)
 TALL_LOGISTIC_PEERS = {
-    **_sklearn_logistic("newton-cholesky", "lbfgs", "newton-cg"),
     "intelex": estimator(INTELEX + "LogisticRegression", _logistic, max_iter=1000),
-    "glum": estimator(GLUM, _glum, "gradient_tol"),
+    **sklearn_logistic("newton-cholesky", "lbfgs", "newton-cg"),
+    "glum": estimator(GLUM, glum_options, "gradient_tol"),
 }
 PATH = Contender(peers.gramian_path)
 LOGISTIC_PATH_PEERS = {
@@ -64,8 +68,9 @@ PATH_PEERS = LOGISTIC_PATH_PEERS | {
 }
 
 
-def _lasso(make: Callable[[Maker], Task], eps: float, target: float) -> Workload:
-    return Workload(lambda m: with_path(make(m), eps), target, PATH, PATH_PEERS)
+def _lasso(make: Callable[[Maker], Task], eps: float, target: float, first: str) -> Workload:
+    rivals = {first: PATH_PEERS[first]} | PATH_PEERS
+    return Workload(lambda m: with_path(make(m), eps), target, PATH, rivals)
 
 
 def _logistic_path(make: Callable[[Maker], Task], target: float) -> Workload:
@@ -106,24 +111,29 @@ WORKLOADS = {
         estimator("gramian.RidgeCV", _ridge_alphas),
         {"scikit-learn": estimator(SKLEARN + "RidgeCV", _ridge_alphas, None)},
     ),
-    "lasso-tall": _lasso(lambda m: m.task("gaussian", m.dense(10**5, 300), 40), 1e-3, 2.5),
+    "lasso-tall": _lasso(
+        lambda m: m.task("gaussian", m.dense(10**5, 300), 40), 1e-3, 2.5, "scikit-learn"
+    ),
     "lasso-cv": Workload(
         lambda m: with_path(m.task("gaussian", m.dense(10**5, 300), 40), 1e-3),
         30,
         estimator("gramian.LassoCV", _folds),
         {"scikit-learn": estimator(SKLEARN + "LassoCV", _folds, n_jobs=-1)},
     ),
-    "lasso-wide": _lasso(lambda m: m.task("gaussian", m.dense(500, 20_000), 40), 1e-2, 4),
-    "lasso-sparse": _lasso(lambda m: m.task("gaussian", m.text(20_000, 100_000), 40), 1e-2, 2),
+    "lasso-wide": _lasso(lambda m: m.task("gaussian", m.dense(500, 20_000), 40), 1e-2, 4, "adelie"),
+    "lasso-sparse": _lasso(
+        lambda m: m.task("gaussian", m.text(20_000, 100_000), 40), 1e-2, 2, "glmnet"
+    ),
     "logistic-wide": _logistic_path(lambda m: m.task("binomial", m.dense(500, 20_000), 40), 2),
     "logistic-sparse": Workload(
         lambda m: with_c(m.task("binomial", m.text(200_000, 500_000)), 10),
         4,
         LOGISTIC,
         {
-            "liblinear dual": peers.liblinear(7),
+            **sklearn_logistic("newton-cg"),
             "liblinear": peers.liblinear(0),
-            **_sklearn_logistic("newton-cg", "lbfgs"),
+            "liblinear dual": peers.liblinear(7),
+            **sklearn_logistic("lbfgs"),
         },
     ),
     "logistic-sparse-l1": Workload(
@@ -136,9 +146,9 @@ WORKLOADS = {
         lambda m: with_c(m.task("multinomial", m.dense(10**5, 100)), 1),
         3,
         LOGISTIC,
-        _sklearn_logistic("newton-cg", "lbfgs") | {"intelex": TALL_LOGISTIC_PEERS["intelex"]},
+        {"intelex": TALL_LOGISTIC_PEERS["intelex"]} | sklearn_logistic("newton-cg", "lbfgs"),
     ),
-    "riboflavin": _lasso(lambda m: real("gaussian", "wide/riboflavin.csv.gz"), 1e-2, 1),
+    "riboflavin": _lasso(lambda m: real("gaussian", "wide/riboflavin.csv.gz"), 1e-2, 1, "glmnet"),
     "leukemia": _logistic_path(lambda m: real("binomial", "wide/leukemia.csv.gz"), 1),
     "a9a": _logistic_path(lambda m: real("binomial", "sparse/a9a.train.svm.gz"), 1),
     "imdb5k": _logistic_path(lambda m: real("binomial", "sparse/imdb5k.svm.gz"), 1),
@@ -146,7 +156,7 @@ WORKLOADS = {
         lambda m: m.levels(10**6),
         3,
         estimator("gramian.PoissonRegressor", lambda task: {"alpha": task.alphas[0]}),
-        {"glum": estimator(GLUM, _glum, "gradient_tol")},
+        {"glum": estimator(GLUM, glum_options, "gradient_tol")},
     ),
     "huber": Workload(
         lambda m: m.task("huber", m.dense(200_000, 20)),
@@ -180,5 +190,4 @@ WORKLOADS = {
         Contender(peers.gramian_summary),
         {"statsmodels": Contender(peers.statsmodels_summary)},
     ),
-    **descent.WORKLOADS,
 }
