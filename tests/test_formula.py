@@ -238,3 +238,37 @@ def test_thousands_of_terms_may_be_written_out():
 def test_a_design_beyond_memory_is_refused_before_it_is_built():
     with pytest.raises(ValueError, match=r"GB.*poly\(x, 20\)"):
         blocks.check_size(design_of("z + poly(x, 20)"), 10**12, 5000)
+
+
+def test_ref_chooses_the_baseline(tmp_path):
+    frame = FRAME.with_columns(k=pl.int_range(N) % 3)
+    model = gramian.fit("y ~ x:C(b) + C(b, ref='t') + x + factor(k, ref=2)", frame)
+    names = "C(b)r C(b)s x factor(k)0 factor(k)1 x:C(b)r x:C(b)s"
+    assert " ".join(model.table()["term"][1:]) == names
+    model.save(tmp_path / "model.json")
+    fitted = gramian.fit("y ~ x * b + C(k)", frame).predict(frame)
+    assert_allclose(gramian.load(tmp_path / "model.json").predict(frame), fitted, atol=1e-12)
+    means = dict(frame.group_by("b").agg(pl.mean("y")).rows())
+    wanted = [means["s"], means["r"] - means["s"], means["t"] - means["s"]]
+    assert_allclose(gramian.fit('y ~ C(b, ref="s")', frame).table()["estimate"], wanted)
+
+
+def test_ref_takes_any_text():
+    frame = FRAME.with_columns(pl.col("a").replace("q", 'z\'s "\\"'))
+    assert design_of(r"""C(a, ref='z\'s "\\"')""", frame).names[1:] == ["C(a)p"]
+
+
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        ("C(b, ref='u')", "baseline 'u'.*'r', 's', 't'"),
+        ("C(b, ref='r') + x:C(b, ref='s')", "two baselines"),
+        ("C(b, ref=t)", "baseline in quotes"),
+        ("C(b, 't')", 'as in C.b, ref="a".'),
+        ("log(x, ref='t')", "takes one argument,"),
+        ("poly(x, '2')", "needs its degree"),
+    ],
+)
+def test_bad_baselines(right, message):
+    with pytest.raises(ValueError, match=message):
+        design_of(right)

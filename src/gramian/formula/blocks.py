@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Iterable
 from functools import reduce
-from itertools import product
+from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -135,7 +135,7 @@ def check_kinds(design: Design, frame: pl.DataFrame) -> None:
 
 def check_size(design: Design, n_rows: int, most_columns: int, remedy: str = "") -> None:
     """Refuse a design that is too large, before any of it is built."""
-    widths = [high - low for low, high in zip(design.edges, design.edges[1:], strict=False)]
+    widths = [high - low for low, high in pairwise(design.edges)]
     if design.width > most_columns:
         raise ValueError(
             f"The design would have {design.width:,} columns, and the limit is {most_columns:,}. "

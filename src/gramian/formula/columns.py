@@ -77,6 +77,12 @@ def keeps_levels(text: pl.Series, values: pl.Series) -> bool:
     return len(found) == count and (not found.dtype.is_float() or found.is_finite().all())
 
 
+def may_be_values(column: pl.Series) -> bool:
+    """Whether text might be numbers, dates or truth values in some spelling."""
+    pattern = r"(?i)^[-+\d]|^true$|^false$"
+    return column.dtype == pl.String and column.unique().str.contains(pattern).all()
+
+
 def restore_numbers(column: pl.Series) -> pl.Series:
     """Text that is all numbers, as those numbers, so that level 2 comes before level 10."""
     if column.dtype == pl.String:

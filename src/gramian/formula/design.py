@@ -12,8 +12,7 @@ from gramian.arrays import Indices
 from gramian.formula.columns import Kind
 from gramian.formula.tree import Expression
 from gramian.formula.variables import Category, Variable
-
-INTERCEPT = "(Intercept)"
+from gramian.inference.result import INTERCEPT
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,13 @@ from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
+from gramian.formula.columns import label
 from gramian.formula.terms import DOT, Formula
 from gramian.formula.tree import FUNCTIONS, PLAIN_NAME, Call, Column, Expression, Number, columns_of
 
 LONGEST = 100_000
 #: Functions that say how a variable enters the model, with the name of their second argument.
-_ROLES = {"C": None, "factor": None, "offset": None, "poly": "degree", "spline": "df"}
+_ROLES = {"C": "ref", "factor": "ref", "offset": None, "poly": "degree", "spline": "df"}
 _LARGEST = {"degree": 30, "df": 100}
 
 _GRAMMAR = rf"""
@@ -32,13 +33,15 @@ _GRAMMAR = rf"""
 
     variable: NAME -> column
         | QUOTED -> quoted
-        | NAME "(" sum ["," [NAME "="] number] ")" -> call
+        | NAME "(" sum ["," [NAME "="] (number | text)] ")" -> call
     number: NUMBER
+    text: TEXT
 
     SIGN: "+" | "-"
     _POWER: "^" | "**"
     NAME: /{PLAIN_NAME}/
     QUOTED: /`(?:[^`\\]|\\[\s\S])*`/
+    TEXT: /"(?:[^"\\]|\\[\s\S])*"|'(?:[^'\\]|\\[\s\S])*'/
     NUMBER.2: /(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?/
     %ignore /\s+/
 """
@@ -75,7 +78,8 @@ def _parse(text: str, start: str) -> Any:
     found = "it ends too soon" if ended else f"{text[place : place + 20]!r} is unexpected"
     raise ValueError(
         f"Cannot read the formula at character {place + 1}: {found}. Write 'response ~ terms', "
-        "with arithmetic on the right inside I(...) and unusual column names in back-quotes."
+        "with arithmetic on the right inside I(...), unusual column names in back-quotes, and a "
+        'baseline in quotes, as in C(x, ref="a").'
     )
 
 
@@ -144,8 +148,11 @@ class _Builder(Transformer[Token, Any]):
             raise ValueError(f"The number {digits[:20]} in the formula is too large.")
         return Number(float(digits))
 
+    def text(self, quoted: Token) -> str:
+        return re.sub(r"\\(['\"\\])", r"\1", quoted[1:-1])
+
     def call(
-        self, name: Token, argument: Expression, keyword: Token | None, size: Number | None
+        self, name: Token, argument: Expression, keyword: Token | None, second: Number | str | None
     ) -> Call:
         function, wanted = str(name), _ROLES.get(name)
         if function not in FUNCTIONS and function not in _ROLES:
@@ -153,14 +160,22 @@ class _Builder(Transformer[Token, Any]):
                 f"A formula cannot call {function[:40]!r}. Its functions are "
                 f"{', '.join([*FUNCTIONS, *_ROLES])}. Compute anything else as a column."
             )
-        if wanted is None:
-            if size is not None:
-                raise ValueError(f"{function}() takes one argument, as in {function}({argument}).")
+        if wanted in _LARGEST:
+            most = _LARGEST[wanted]
+            named = keyword in (None, wanted)
+            if not (named and isinstance(second, Number) and second.value in range(1, most + 1)):
+                raise ValueError(
+                    f"{function}() needs its {wanted}, a whole number from 1 to {most}, as in "
+                    f"{function}({argument}, 3)."
+                )
+            return Call(function, (argument, second))
+        if second is None:
             return Call(function, (argument,))
-        most = _LARGEST[wanted]
-        if size is None or keyword not in (None, wanted) or size.value not in range(1, most + 1):
-            raise ValueError(
-                f"{function}() needs its {wanted}, a whole number from 1 to {most}, as in "
-                f"{function}({argument}, 3)."
-            )
-        return Call(function, (argument, size))
+        if wanted == keyword == "ref":
+            level = label(second.value) if isinstance(second, Number) else second
+            return Call(function, (argument,), baseline=level)
+        example = f'{argument}, ref="a"' if wanted else argument
+        raise ValueError(
+            f"{function}() takes one argument{' and a baseline' * bool(wanted)}, as in "
+            f"{function}({example})."
+        )

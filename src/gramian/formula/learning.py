@@ -33,6 +33,8 @@ def learn(
     `positions` are the rows' places in the caller's data, for messages. If there are too many
     rows for memory, `frames` yields them, and `frame` is a sample with every level and extreme.
     """
+    if not terms.terms and not terms.intercept:
+        raise ValueError("The formula has no terms and no intercept. Add one or the other.")
     expressions = terms.variables
     levelled = [v for v in expressions if is_category(v, frame) and isinstance(argument(v), Column)]
     labelled, as_labels = set(columns_of(*levelled)), set(levelled)
@@ -48,7 +50,10 @@ def learn(
     for expression in (*arithmetic, *terms.offsets):
         if expression not in finite:
             finite_values(expression, filled, positions)
-    variables = tuple(learn_variable(v, frame if v in as_labels else filled) for v in expressions)
+    variables = tuple(
+        learn_variable(v, frame if v in as_labels else filled, terms.baselines.get(v))
+        for v in expressions
+    )
     if frames is not None:
         frames = frames.then(partial(_filled, inputs))
         variables = tuple(passes.complete(variable, filled, frames) for variable in variables)

@@ -1,6 +1,6 @@
 """The algebra of a formula's right side (Wilkinson and Rogers, 1973), with R's order of terms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import TypeAlias
@@ -24,6 +24,8 @@ class Terms:
     terms: tuple[Term, ...]
     #: The arithmetic inside each `offset()`.
     offsets: tuple[Expression, ...]
+    #: The level that comes first, for each category that names one.
+    baselines: dict[Expression, str]
 
     @property
     def variables(self) -> list[Expression]:
@@ -56,7 +58,27 @@ class Formula:
         terms = tuple(tuple(variables[k] for k in sorted(term)) for term in found)
         if (self.response,) in terms:
             raise ValueError(f"The response {self.response} is on both sides of '~'. Remove one.")
-        return Terms(algebra.intercept, terms, tuple(dict.fromkeys(offsets)))
+        return Terms(
+            algebra.intercept, terms, tuple(dict.fromkeys(offsets)), _baselines(self.right)
+        )
+
+
+def calls(node: Expression) -> Iterator[Call]:
+    """Every call in a tree."""
+    if isinstance(node, Call):
+        yield node
+        for part in node.arguments:
+            yield from calls(part)
+
+
+def _baselines(right: Expression) -> dict[Expression, str]:
+    found: dict[Expression, str] = {}
+    for call in calls(right):
+        if call.baseline is not None and found.setdefault(call, call.baseline) != call.baseline:
+            raise ValueError(
+                f"{call} has two baselines, {found[call]!r} and {call.baseline!r}. Give one."
+            )
+    return found
 
 
 def _offsets(node: Expression, added: bool = True) -> list[Expression]:

@@ -47,6 +47,8 @@ class Call:
 
     function: str
     arguments: tuple["Expression", ...]
+    #: The level that C() was given as `ref`. It is no part of the variable's name or identity.
+    baseline: str | None = field(default=None, compare=False)
     depth: int = field(init=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """Variables, with what they learned from the training rows: levels, knots and polynomials."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn, Self, TypeAlias
@@ -146,8 +147,16 @@ class Category:
             raise ValueError(f"{self.expression} needs levels whose names differ.")
 
     @classmethod
-    def learn(cls, expression: Expression, frame: pl.DataFrame) -> Self:
-        return cls(expression, tuple(distinct(_values(expression, frame))[1]))
+    def learn(
+        cls, expression: Expression, frame: pl.DataFrame, baseline: str | None = None
+    ) -> Self:
+        levels = distinct(_values(expression, frame))[1]
+        if baseline is not None and baseline not in levels:
+            raise ValueError(
+                f"{expression} cannot have the baseline {baseline!r}, which no row of the fit has. "
+                f"Use one of its levels: {_some(levels)}."
+            )
+        return cls(expression, tuple(sorted(levels, key=lambda level: level != baseline)))
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -168,24 +177,23 @@ class Category:
     def refuse(self, frame: pl.DataFrame, row: int) -> NoReturn:
         """Say that this row's level is unseen."""
         (unseen,) = distinct(_values(self.expression, frame.slice(row, 1)))[1]
-        known = ", ".join(map(repr, self.levels[:8])) + ", ..." * (len(self.levels) > 8)
         raise ValueError(
             f"Column {str(argument(self.expression))!r} has the level {unseen!r}, which the fit "
-            f"did not see. Drop those rows, or use one of its levels: {known}."
+            f"did not see. Drop those rows, or use one of its levels: {_some(self.levels)}."
         )
 
 
 Variable: TypeAlias = Numeric | Polynomial | Spline | Category
 
 
-def learn_variable(expression: Expression, frame: pl.DataFrame) -> Variable:
+def learn_variable(expression: Expression, frame: pl.DataFrame, baseline: str | None) -> Variable:
     match expression:
         case Call("poly", (x, Number(degree))):
             return Polynomial.learn(expression, compute(x, frame), int(degree))
         case Call("spline", (x, Number(df))):
             return Spline.learn(expression, compute(x, frame), int(df))
     if is_category(expression, frame):
-        return Category.learn(expression, frame)
+        return Category.learn(expression, frame, baseline)
     return Numeric(expression)
 
 
@@ -204,6 +212,10 @@ def _distinct_numbers(expression: Expression, x: Floats, columns: int) -> Floats
             f"{len(values)}. Ask for fewer columns."
         )
     return values
+
+
+def _some(levels: Sequence[str]) -> str:
+    return ", ".join(map(repr, levels[:8])) + ", ..." * (len(levels) > 8)
 
 
 def _numbered(count: int) -> tuple[str, ...]:
