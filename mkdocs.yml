@@ -26,8 +26,6 @@ plugins:
         python:
           paths: [src]
           options:
-            # One line of a docstring may describe several parameters.
-            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             extensions: [docs/hooks.py:Estimators]
             filters: ["!^_"]
             heading_level: 3

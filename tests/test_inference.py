@@ -191,7 +191,7 @@ def test_term_tests_are_comparisons_of_nested_fits():
 
 
 def test_a_robust_term_test_is_walds():
-    data, fit = fitted(Z, y, terms={"a": [0], "b": [1, 2]})
+    data, fit = fitted(Z, y, terms=[Term("a", (0,)), Term("b", (1, 2))])
     found = hypotheses.term_tests(fit, 2, sandwich.covariance(data, fit, "HC3"))
     expected = sm.OLS(y, DESIGN).fit(cov_type="HC3").f_test(np.eye(4)[2:])
     assert_allclose(found["statistic"][1], expected.fvalue)

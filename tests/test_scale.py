@@ -14,6 +14,8 @@ from scale_support import FITS, agree, make_table, write_parts
 import gramian
 from gramian import errors
 from gramian.model import passes
+from gramian.selection import cross_validation, lockstep
+from gramian.solvers import Settings, solve_path
 
 
 @pytest.fixture(autouse=True)
@@ -85,6 +87,7 @@ def test_missing_values(table, tmp_path, missing):
         ("y ~ a + b + stamp + shop", {"alpha": "cv", "weights": "w"}, 2),
         ("bought ~ a + b + stamp", {"family": "binomial"}, 6),
         ("visits ~ a + b + stamp", {"family": "poisson"}, 6),
+        ("bought ~ a + b + shop", {"family": "binomial", "alpha": "cv"}, 16),
     ],
 )
 def test_passes_are_few_and_counted(files, monkeypatch, formula, options, most):
@@ -152,6 +155,95 @@ def test_folds_ignore_order_and_units(table):
     other = table.reverse().with_columns(pl.col("a") * 1000 + 7)
     first, second = (gramian.fit("y ~ a + b + shop", t, alpha="cv") for t in (table, other))
     assert_allclose(first.record.curve.mean, second.record.curve.mean, 1e-9)
+
+
+@pytest.mark.parametrize("formula", ["rare ~ a + shop", "rare ~ shop"])
+def test_a_rare_class_is_dealt_evenly(table, tmp_path, monkeypatch, formula):
+    table = table.with_columns(rare=pl.int_range(pl.len()) % 1200 == 7)
+    events, validate = [], lockstep.Validation.of
+
+    def counted(folds, *more):
+        events.append([fold.test.sum(lambda rows: rows.y.sum()) for fold in folds])
+        return validate(folds, *more)
+
+    monkeypatch.setattr(cross_validation.Validation, "of", counted)
+    given = [(table, False), (table.reverse(), False), (write_parts(table, tmp_path), True)]
+    curves = [
+        gramian.fit(formula, data, "binomial", alpha="cv", cv=5, streaming=streams).record.curve
+        for data, streams in given
+    ]
+    assert events == [[4] * 5] * 3
+    assert_allclose([curve.mean for curve in curves[1:]], [curves[0].mean] * 2, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("bought ~ a + I(2 * a) + spike + few", {"family": "binomial"}),
+        ("rare ~ a + b", {"family": "binomial", "l1_ratio": 0.0}),
+        ("tier ~ a + b", {"family": "multinomial", "penalty_factor": {"b": 0}}),
+        ("visits ~ 0 + a * shop + offset(log(w))", {"family": "poisson", "lower": {"a": 0.4}}),
+        ("exp(y) ~ a + b", {"family": "gamma", "weights": "w", "l1_ratio": 0.5}),
+    ],
+)
+def test_fits_in_lockstep_reach_each_folds_optimum(table, tmp_path, monkeypatch, formula, options):
+    row = pl.int_range(pl.len())
+    table = table.with_columns(
+        spike=pl.when(row == 5).then(300.0).otherwise("b"), few=row < 3, rare=row % 4000 == 7
+    )
+    files, seen, validate = write_parts(table, tmp_path), [], lockstep.Validation.of
+    monkeypatch.setattr(lockstep, "_VALUES_AT_ONCE", 10_000)
+    monkeypatch.setattr(
+        cross_validation.Validation,
+        "of",
+        lambda folds, errors, fits: seen.append((folds, list(fits))) or validate(folds, errors, []),
+    )
+    gramian.fit(formula, files, alpha="cv", cv=3, streaming=True, **options)
+    loaded = gramian.fit(formula, table, alpha="cv", cv=3, **options)
+    (_, fits), (folds, _) = seen
+    alphas = loaded.record.curve.alphas
+    for k, fold in enumerate(folds):
+        data, loss, penalty = problem = loaded._estimation._problem(fold.train.in_memory(), 1.0)
+        rows, exact = data.whole, solve_path(problem, alphas, Settings(tol=1e-11))
+        for alpha, *pair in zip(alphas, fits[k::3], exact, strict=True):
+            found, least = (
+                loss.evaluate(rows.y, rows.eta(data.centre(fit.coef)), rows.weights)[0]
+                / data.total_weight
+                + penalty.scaled(alpha).flattened(loss.shape).value(fit.coef.ravel())
+                for fit in pair
+            )
+            assert pair[0].status == "converged"
+            assert abs(found / least - 1) <= 1e-7
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_rows_that_are_left_out_have_no_say_in_levels_or_classes(table, tmp_path, streaming):
+    row = pl.int_range(pl.len())
+    code = (pl.col("firm") % 3 + 9).cast(pl.String)
+    table = table.with_columns(
+        code=pl.when(row == 20_000).then(pl.lit("A1")).otherwise(code),
+        w=((row != 20_000) & (pl.col("shop") != "annex") & (pl.col("tier") != "low")) * 1.0,
+    )
+    files, options = write_parts(table, tmp_path, "csv"), {"weights": "w", "streaming": streaming}
+    model = gramian.fit("tier ~ shop + C(code)", files, "multinomial", **options)
+    assert model.classes == ["mid", "top"]
+    assert " ".join(model.table()["term"][1:]) == "shopnorth shopsouth shopwest C(code)10 C(code)11"
+
+
+def test_nan_among_a_categorys_numbers_is_missing(table, tmp_path):
+    code = pl.when(pl.int_range(pl.len()) == 20_000).then(pl.lit("nan"))
+    table = table.with_columns(code=code.otherwise((pl.col("firm") % 3).cast(pl.String)))
+    files = write_parts(table, tmp_path, "csv")
+    with pytest.warns(errors.MissingValuesWarning, match="1 in 'code'") as caught:
+        agree(gramian.fit("y ~ C(code)", files, streaming=True), "y ~ C(code)", files, {})
+    assert len(caught) == 2
+
+
+def test_zero_of_either_sign_is_one_cluster(table, tmp_path):
+    table = table.with_columns(group=pl.col("a").round())
+    streamed = gramian.fit("y ~ b", write_parts(table, tmp_path), streaming=True)
+    wanted = gramian.fit("y ~ b", table).covariance(cluster="group")
+    assert_allclose(streamed.covariance(cluster="group"), wanted, 1e-9)
 
 
 def test_copies_of_a_row_are_spread_over_the_folds(table, tmp_path):

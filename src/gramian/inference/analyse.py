@@ -1,13 +1,18 @@
 """From a solved problem to its `Inference`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gramian.arrays import Floats, Indices
-from gramian.inference.information import information_root, null_space, without_aliases
+from gramian.inference.information import (
+    against_first_class,
+    information_root,
+    null_space,
+    without_aliases,
+)
 from gramian.inference.likelihood import anticipate, measure
 from gramian.inference.result import INTERCEPT, Inference, Kind, Term, is_robust
 from gramian.inference.sandwich import default_sandwich
@@ -26,7 +31,7 @@ def analyse(
     problem: Problem,
     solution: Solution,
     names: Sequence[str] | None = None,
-    terms: Sequence[Term] | Mapping[str, Sequence[int]] | None = None,
+    terms: Sequence[Term] | None = None,
     classes: Sequence[Any] = (),
 ) -> Inference:
     """`names` and `terms` describe the columns of X. By default each column is a term.
@@ -35,7 +40,11 @@ def analyse(
     """
     data, loss, penalty = problem
     names = [f"x{j}" for j in range(data.width - 1)] if names is None else list(map(str, names))
-    coef = solution.coef[:, 1:] - solution.coef[:, :1] if loss.shape else solution.coef
+    if terms is None:
+        terms = [Term(name, (j,)) for j, name in enumerate(names)]
+    if loss.shape and not len(classes):
+        classes = range(*loss.shape)
+    coef = against_first_class(solution.coef)
     wide = coef.size > LARGEST_MATRIX
     centred, kind = data.centre(coef), _kind(problem, wide)
     bound = (penalty.lower >= solution.coef.T) | (penalty.upper <= solution.coef.T)
@@ -54,20 +63,20 @@ def analyse(
         rank -= _shrinkage(upper, penalty.l2[basis] * data.total_weight, coef[0].size)
     firth = solution.solver == "firth"
     fit = Inference(
-        loss,
-        kind,
-        (INTERCEPT, *names),
-        _terms(terms, names),
-        tuple(map(str, classes if len(classes) or not loss.shape else range(*loss.shape))),
-        bool(data.X.constant),
-        coef,
-        centred,
-        data.X.shift.copy(),
-        basis,
-        upper,
-        measure(problem, solution, centred, rank, kind == "sampling" and not firth),
-        tuple(aliased.tolist()),
-        tuple(at_bound.tolist()),
+        loss=loss,
+        kind=kind,
+        names=(INTERCEPT, *names),
+        terms=tuple(terms),
+        classes=tuple(map(str, classes)),
+        intercept=bool(data.X.constant),
+        coef=coef,
+        centred=centred,
+        shift=data.X.shift.copy(),
+        basis=basis,
+        upper=upper,
+        statistics=measure(problem, solution, centred, rank, kind == "sampling" and not firth),
+        aliased=tuple(aliased.tolist()),
+        at_bound=tuple(at_bound.tolist()),
         firth=firth,
         relations=relations,
     )
@@ -85,15 +94,6 @@ def _kind(problem: Problem, wide: bool) -> Kind:
     if penalty.l2.any():
         return "penalised" if is_robust(loss) or wide else "posterior"
     return "too wide" if wide else "sampling"
-
-
-def _terms(
-    terms: Sequence[Term] | Mapping[str, Sequence[int]] | None, names: list[str]
-) -> tuple[Term, ...]:
-    if terms is None:
-        return tuple(Term(name, (j,)) for j, name in enumerate(names))
-    listed = [Term(k, tuple(v)) for k, v in terms.items()] if isinstance(terms, Mapping) else terms
-    return tuple(Term(t.name, tuple(map(int, t.columns)), tuple(t.variables)) for t in listed)
 
 
 def _aliases(

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import linalg, special
 
-from gramian.arrays import Floats
+from gramian.arrays import Floats, Indices
 from gramian.data.source import Rows, Source
 from gramian.data.statistics import triangle
 from gramian.inference import scores
@@ -21,7 +21,7 @@ from gramian.runtime.compiler import kernel
 
 @dataclass(frozen=True)
 class Diagnostics:
-    #: See `influence`.
+    #: Each row's position, as `row`, and its `influence`.
     rows: pl.DataFrame
     #: See `inflation`.
     vif: pl.DataFrame
@@ -31,11 +31,18 @@ class Diagnostics:
     durbin_watson: float | None
 
 
-def diagnose(data: Source, fit: Inference) -> Diagnostics:
-    """All that applies to this fit, of which `data` are the rows."""
-    aliased = tuple(fit.names[j] for j in fit.aliased)
-    tests = breusch_pagan(data, fit), durbin_watson(data, fit)
-    return Diagnostics(influence(data, fit), inflation(fit), condition_number(fit), aliased, *tests)
+def diagnose(data: Source, fit: Inference, positions: Indices | None = None) -> Diagnostics:
+    """All that applies to this fit. `data` are its rows or a sample, at these `positions`."""
+    places = np.arange(data.n_rows) if positions is None else positions
+    is_sample = data.n_rows < fit.statistics.n_rows  # If so, its rows are not neighbours.
+    return Diagnostics(
+        rows=influence(data, fit).select(pl.Series("row", places), pl.all()),
+        vif=inflation(fit),
+        condition_number=condition_number(fit),
+        aliased=tuple(fit.names[j] for j in fit.aliased),
+        breusch_pagan=breusch_pagan(data, fit),
+        durbin_watson=None if is_sample else durbin_watson(data, fit),
+    )
 
 
 def influence(data: Source, fit: Inference) -> pl.DataFrame:

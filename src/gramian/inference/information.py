@@ -91,6 +91,11 @@ def expected_curvatures(loss: Loss, centred: Floats, rows: Rows) -> Floats:
     return rows.weights * np.maximum(curvatures, _TRACE if loss.safe_move else 1e-100)
 
 
+def against_first_class(coef: Floats) -> Floats:
+    """Coefficients as they are reported: a multinomial fit's are contrasts with its first class."""
+    return coef if coef.ndim == 1 else coef[:, 1:] - coef[:, :1]
+
+
 def with_first_class(contrasts: Floats) -> Floats:
     """Coefficients as a loss takes them: a multinomial one has zeros for its first class."""
     return contrasts if contrasts.ndim == 1 else np.pad(contrasts, ((0, 0), (1, 0)))

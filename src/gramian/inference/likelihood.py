@@ -12,7 +12,12 @@ from gramian.data import statistics
 from gramian.data.residuals import residual_products
 from gramian.data.source import Rows, Source
 from gramian.inference.hypotheses import judge
-from gramian.inference.information import SMALL, expected_curvatures, with_first_class
+from gramian.inference.information import (
+    SMALL,
+    against_first_class,
+    expected_curvatures,
+    with_first_class,
+)
 from gramian.inference.result import Statistics, has_unit_dispersion, is_robust
 from gramian.losses import Gamma, Logistic, Loss, Poisson, Squared
 from gramian.penalty import no_penalty
@@ -150,8 +155,7 @@ def _has_plain_null(data: Source) -> bool:
 
 
 def _contrasts(coef: Floats, data: Source, loss: Loss) -> Floats:
-    coef = coef.reshape(data.width, *loss.shape)
-    return coef[:, 1:] - coef[:, :1] if loss.shape else coef
+    return against_first_class(coef.reshape(data.width, *loss.shape))
 
 
 def _log_likelihood(data: Source, loss: Loss, deviance: float, constant: float) -> float:

@@ -70,6 +70,14 @@ def table(
     return pl.DataFrame(frame)
 
 
+def covariance_matrix(fit: Inference, covariance: Covariance) -> Floats:
+    """Of the estimates, in the order of `table`; NaN where there is none."""
+    order = np.arange(fit.coef.size).reshape(fit.coef.shape)[int(not fit.intercept) :].T.ravel()
+    loadings = fit.loadings[order]
+    known = np.isfinite(table(fit, covariance)["std_error"].to_numpy())
+    return np.where(np.outer(known, known), loadings @ covariance.matrix @ loadings.T, np.nan)
+
+
 def intervals(
     fit: Inference,
     X: Any,

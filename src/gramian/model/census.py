@@ -33,11 +33,12 @@ class Enquiry:
 
     def __call__(self, batch: Placed) -> "Census":
         with batch.naming():
-            frame, positions, weights, tally = usable_rows(self.plan, batch.rows)
+            frame, positions, tally = usable_rows(self.plan, batch.rows)
         places = np.arange(len(frame)) if positions is None else positions
         tickets = np.random.default_rng([batch.partition, batch.start]).random(len(frame))
         frame = frame.hstack([pl.Series(ROW, places, pl.Int64), pl.Series(TICKET, tickets)])
         rate = self.wanted / max(self.expected, len(frame) * self.partitions, 1)
+        weights = self.plan.weights(frame)
         weight = float(len(frame) if weights is None else weights.sum())
         sample = frame[np.flatnonzero(tickets < rate)]
         return Census(self, tally, weight, self.witnesses(frame), sample, rate)
@@ -63,14 +64,15 @@ class Enquiry:
                 rows.append(_firsts(values, MOST_COEFFICIENTS if is_class else _VARIED))
             if not isinstance(inner, Column):
                 rows += _extremes(values)
+        numeric = self._used_as_numbers(frame)
         for name in plan.names:
             if kind_of(column := frame[name]) != "text":
                 rows += _extremes(column.to_physical())
-            elif name in self._numeric_text(frame):
+            elif name in numeric:
                 rows += _extremes(pl.Series(numbers(column), nan_to_null=True))
         return frame[np.unique(np.concatenate(rows))]
 
-    def _numeric_text(self, frame: pl.DataFrame) -> list[str]:
+    def _used_as_numbers(self, frame: pl.DataFrame) -> list[str]:
         plan = self.plan
         parts = [
             argument(v)

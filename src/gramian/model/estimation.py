@@ -1,6 +1,7 @@
 """Solve a training set's problem: at a given penalty, or at the one that cross-validation picks."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import NamedTuple
 
@@ -12,11 +13,11 @@ from gramian.data.partitioned import Partitioned
 from gramian.data.source import Source
 from gramian.losses import Pinball
 from gramian.losses.robust import Huber
-from gramian.model.folds import MOST_DEALT, deal
 from gramian.model.options import Options
 from gramian.model.training import Training
 from gramian.penalty import elastic_net, no_penalty
-from gramian.selection import cross_validation, grid
+from gramian.runtime.threads import use_threads
+from gramian.selection import cross_validation, grid, lockstep
 from gramian.solvers import (
     Problem,
     Settings,
@@ -49,25 +50,21 @@ class Estimation:
     """One family and penalty, to be fitted to the training rows or to a part of them."""
 
     def __init__(self, training: Training, options: Options) -> None:
-        self.training, self.data, self.loss = training, training.data, training.loss
+        self.training, self.data, self.loss = training, training.data, training.response.loss
         self.options, self.by_column = options, options.per_column(training.design)
         self.is_robust = options.family in ("huber", "quantile")
         factors = self.by_column["penalty_factor"]
         self.has_path = self.data.width > 1 and (factors is None or bool(factors.any()))
 
+    def threads(self) -> AbstractContextManager[None]:
+        return use_threads(self.options.n_jobs, self.data.size)
+
     def run(self) -> Estimate:
-        if not isinstance(self.options.alpha, str):
+        if not self.options.chooses_alpha:
             return self.at(float(self.options.alpha or 0))
         folds = self._folds()
-        alphas, top = self.grid()
-        # Huber's loss changes with its scale, so its fits are compared by absolute error.
-        judged_by = Pinball(0.5) if self.options.family == "huber" else self.loss
-        validation = cross_validation.cross_validate(
-            folds,
-            partial(self.path, alphas.tolist()),
-            len(alphas),
-            partial(cross_validation.mean_deviance, judged_by),
-        )
+        alphas, top = self.alphas()
+        validation = self._validate(folds, alphas.tolist(), top)
         if validation.worst_fit is not None:
             validation.worst_fit.warn(self.training.design.names[1:])
         chosen = validation.choose("min" if self.options.alpha == "cv" else "1se")
@@ -86,7 +83,7 @@ class Estimation:
             return Estimate(problem, fit_firth(problem, settings), alpha)
         return Estimate(problem, solve(problem, settings), alpha)
 
-    def grid(self) -> tuple[Floats, grid.Threshold]:
+    def alphas(self) -> tuple[Floats, grid.Threshold]:
         """Penalties worth trying, from the one that zeroes every penalised coefficient down."""
         problem = self._problem(self.data, 1.0)
         if not self.has_path:
@@ -123,21 +120,38 @@ class Estimation:
         penalty = elastic_net(data.width, l1, l2, factor, lower, upper, spread)
         return Problem(data, self.loss, penalty)
 
+    @property
+    def from_gram(self) -> bool:
+        """Whether a path needs nothing from the rows but their Gram matrix."""
+        return not self.is_robust and works_from_gram(self.data, self.loss, Settings())
+
     def _folds(self) -> list[cross_validation.Fold]:
         data, count = self.data, self.options.cv
         if count > data.n_rows:
             raise ValueError(f"cv={count} needs as many rows, but there are {data.n_rows}.")
-        with_grams = not self.is_robust and works_from_gram(data, self.loss, Settings())
         held, owner = self.training.held, self.training.owners
-        if owner is None or held.n_rows == data.n_rows <= MOST_DEALT:
-            owner = deal(held, count, self.options.seed, bool(self.training.classes))
-        elif isinstance(data, Partitioned):
-            return cross_validation.labelled_folds(data, owner, count, with_grams)
+        assert owner is not None
+        if isinstance(data, Partitioned) and held.n_rows < data.n_rows:
+            # Whatever the loss, the folds' Gram matrices give their columns' spreads.
+            return cross_validation.labelled_folds(data, owner, count, with_grams=True)
         splits = [(np.flatnonzero(owner != k), np.flatnonzero(owner == k)) for k in range(count)]
         folds = cross_validation.make_folds(held, splits)
-        if with_grams:
+        if self.from_gram:
             cross_validation.share_grams(held, folds)
         return folds
+
+    def _validate(
+        self, folds: list[cross_validation.Fold], alphas: list[float], top: grid.Threshold
+    ) -> cross_validation.Validation:
+        if folds[0].train.streams and not (self.is_robust or self.from_gram):
+            unit = partial(self._problem, alpha=1.0)
+            return lockstep.cross_validate(unit, self.data, folds, alphas, top.solution, Settings())
+        # Huber's loss changes with its scale, so its fits are compared by absolute error.
+        judged_by = Pinball(0.5) if self.options.family == "huber" else self.loss
+        judge = partial(cross_validation.mean_deviance, judged_by)
+        return cross_validation.cross_validate(
+            folds, partial(self.path, alphas), len(alphas), judge
+        )
 
 
 def _at_scale(problem: Problem, scale: float) -> Problem:

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from gramian import errors
@@ -20,7 +20,7 @@ from gramian.model.estimation import HUBER_EPSILON, Estimate, Estimation
 from gramian.model.model import Model
 from gramian.model.options import Options
 from gramian.model.record import Curve, Record
-from gramian.model.training import Training, from_svmlight, from_table, is_svmlight, warn_of_missing
+from gramian.model.training import Training, from_svmlight, from_table, is_svmlight
 from gramian.model.usable import open_for
 from gramian.report.wording import listed
 from gramian.runtime.progress import progress
@@ -42,7 +42,7 @@ def fit(
     weights: Any = None,
     lower: Mapping[str, float] | float | None = None,
     upper: Mapping[str, float] | float | None = None,
-    penalty_factor: Mapping[str, float] | None = None,
+    penalty_factor: Mapping[str, float] | float | None = None,
     power: float = 1.5,
     quantile: float = 0.5,
     firth: bool = False,
@@ -59,11 +59,15 @@ def fit(
     columns of unit variance. Coefficients are reported in the data's own units.
 
     Args:
+        formula: Such as "log(price) ~ area + district".
+        data: A pandas, Polars, Arrow or Dask frame, a dict of columns, a path or a glob.
         family: "gaussian", "binomial", "multinomial", "poisson", "gamma", "tweedie" (with
             `power`), "huber" or "quantile" (with `quantile`). Or a `Loss` of your own.
         alpha: None for no penalty, a number, or "cv" or "1se" to choose it on `cv` random folds.
         weights: Precision weights: a column's name, or a value for each row.
-        lower, upper, penalty_factor: Values by the name of a term or of one coefficient.
+        lower: The least value of coefficients: one for all, or by term or coefficient name.
+        upper: Their greatest value, given in the same way.
+        penalty_factor: What multiplies their penalty, given in the same way.
         firth: Use Firth's correction, which keeps a separated logistic fit finite.
         keep_rate: The share of negative rows that sampling kept. The intercept is corrected.
         missing: What happens to a row that lacks a value: "drop", "error" or "impute".
@@ -71,28 +75,40 @@ def fit(
             large files stream, and so does a Dask frame.
         client: A Dask client, whose workers then read the files and return only sums.
     """
-    given = locals()
-    options = Options(**{field.name: given[field.name] for field in fields(Options)})
+    options = Options(
+        family=family,
+        alpha=alpha,
+        l1_ratio=l1_ratio,
+        cv=cv,
+        seed=seed,
+        lower=lower,
+        upper=upper,
+        penalty_factor=penalty_factor,
+        power=power,
+        quantile=quantile,
+        firth=firth,
+        keep_rate=keep_rate,
+        missing=missing,
+        n_jobs=n_jobs,
+        streaming=streaming,
+    )
     parsed = parse(formula)
     with progress("Fitting"):
         training, options = _read(parsed, data, weights, options, encoding, client)
         if keep_rate != 1 and not training.design.intercept:
             raise ValueError("keep_rate corrects the intercept, so the formula must have one.")
         estimation = Estimation(training, options)
-        with use_threads(options.n_jobs, training.data.size):
+        with estimation.threads():
             try:
                 if not estimation.is_robust:
-                    anticipate(training.data, training.loss)
+                    anticipate(training.data, estimation.loss)
                 estimate = estimation.run()
                 inference = _analyse(training, estimate)
             except errors.NonFiniteError:
                 training.explain_non_finite()
     _warn(training, estimate, inference)
     record = _record(formula, weights, options, training, estimate)
-    model = Model(record, training.design, inference, estimation)
-    if isinstance(training, passes.Streamed):
-        model.passes = training.learning_passes + training.data.batches.passes[0]
-    return model
+    return Model(record, training.design, inference, estimation)
 
 
 def _read(
@@ -120,6 +136,7 @@ def _read(
 
 def _analyse(training: Training, estimate: Estimate) -> Inference:
     design = training.design
+    terms = None
     if isinstance(design, Design):
         labels = [str(variable.expression) for variable in design.variables]
         terms = [
@@ -128,13 +145,12 @@ def _analyse(training: Training, estimate: Estimate) -> Inference:
                 design.term_columns.items(), design.terms, strict=True
             )
         ]
-    else:
-        terms = None
-    return analyse(*estimate[:2], design.names[1:], terms, training.classes or ())
+    names, classes = design.names[1:], training.response.labels
+    return analyse(estimate.problem, estimate.solution, names, terms, classes)
 
 
 def _warn(training: Training, estimate: Estimate, inference: Inference) -> None:
-    warn_of_missing(training)
+    training.tally.warn()
     solution, names = estimate.solution, training.design.names
     if inference.aliased:
         solution = solution._replace(dependent=())
@@ -171,9 +187,9 @@ def _record(
         keep_rate=float(options.keep_rate),
         weighted=weights is not None,
         weights=weights if isinstance(weights, str) else None,
-        n_dropped=training.n_dropped,
-        dropped=training.dropped,
-        imputed=training.imputed,
+        n_dropped=training.tally.n_dropped,
+        dropped=dict(training.tally.dropped),
+        imputed=dict(training.tally.imputed),
         solver=solution.solver,
         status=str(solution.status),
         iterations=int(solution.iterations),

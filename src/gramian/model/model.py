@@ -2,7 +2,6 @@
 
 import math
 import os
-from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from gramian.arrays import Floats
-from gramian.data import inputs, statistics
+from gramian.data import statistics
 from gramian.formula import parse
 from gramian.formula.design import Design, IndexedDesign
 from gramian.inference import hypotheses, sandwich, tables
@@ -23,10 +22,8 @@ from gramian.model.estimation import Estimation
 from gramian.model.nesting import require_nested
 from gramian.model.options import FAMILIES
 from gramian.model.record import Record
-from gramian.model.training import Training
 from gramian.report.results import Results
 from gramian.report.summary import Summary
-from gramian.runtime.threads import use_threads
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,7 +51,7 @@ class Model:
         self.alpha = record.alpha
         self.n_rows = inference.statistics.n_rows
         #: How many times a fit that streamed read its rows.
-        self.passes: int | None = None
+        self.passes = None if estimation is None else estimation.training.passes
         #: A classifier's labels. Of two, the second is the positive class.
         self.classes = list(inference.classes) or None
         #: Measures of the whole fit, such as "r_squared" and "aic", where they apply.
@@ -89,18 +86,14 @@ class Model:
         found = views.summary(self.record, self.reported, covariance, level, exponentiate)
         if self.passes is None:
             return found
-        note = views.streaming_note(self.passes, self._training("A summary"))
+        note = views.streaming_note(self.passes, self._fitted("A summary").training)
         return replace(found, notes=[*found.notes, note])
 
     def covariance(
         self, se: str | None = None, cluster: Any = None, lags: int | None = None
     ) -> Floats:
         """The covariance of the estimates, in the order of `table`; NaN where there is none."""
-        fit, covariance = self.portable, self._covariance(se, cluster, lags)
-        order = np.arange(fit.coef.size).reshape(fit.coef.shape)[int(not fit.intercept) :].T.ravel()
-        loadings = fit.loadings[order]
-        known = np.isfinite(tables.table(fit, covariance)["std_error"].to_numpy())
-        return np.where(np.outer(known, known), loadings @ covariance.matrix @ loadings.T, np.nan)
+        return tables.covariance_matrix(self.portable, self._covariance(se, cluster, lags))
 
     def anova(
         self, type: int = 2, se: str | None = None, cluster: Any = None, lags: int | None = None
@@ -115,8 +108,7 @@ class Model:
         if parse(self.formula).response != parse(other.formula).response:
             raise ValueError("The models have different responses, so they cannot be compared.")
         small, large = sorted((self, other), key=lambda model: model.statistics["rank"])
-        need = "A comparison"
-        require_nested(small._training(need), large._training(need))
+        require_nested(*(model._fitted("A comparison").training for model in (small, large)))
         return hypotheses.compare(self.inference, other.inference)
 
     def diagnostics(self) -> Diagnostics:
@@ -129,7 +121,7 @@ class Model:
         from gramian.report.plots import plot
 
         if kind not in (None, "coefficients", "cv"):
-            self._training(f"The plot {kind!r}")
+            self._fitted(f"The plot {kind!r}")
         return plot(self._results(self.summary(), kind), kind, ax)
 
     def report(
@@ -145,7 +137,7 @@ class Model:
         """Write one self-contained web page that opens with what to worry about."""
         from gramian.report.page import write_report
 
-        self._training("A report")
+        self._fitted("A report")
         write_report(self._results(self.summary(se, cluster, lags, level=level), None), path, title)
 
     def predict(
@@ -165,19 +157,8 @@ class Model:
         by default the column that weighted the fit.
         """
         fit = self.reported
-        if interval != "prediction" or not fit.is_least_squares:
-            weights = None
-        elif weights is None and self.record.weighted:
-            weights = self.record.weights
-            if weights is None:
-                raise ValueError("A weighted fit's prediction interval needs the rows' weights.")
-        name = weights if isinstance(weights, str) else None
-        rows, column = prediction.read_rows(self.design, fit.shift, data, name, encoding)
-        if interval is None:
-            return prediction.means(fit, rows)
-        if name is None:
-            column = inputs.as_weights(weights, rows.block.n_rows, "weights")
-        return prediction.intervals(fit, rows, interval, level, column)
+        weights = prediction.interval_weights(self.record, fit, interval, weights)
+        return prediction.predict(self.design, fit, data, interval, level, weights, encoding)
 
     def predict_to_file(
         self,
@@ -225,8 +206,8 @@ class Model:
         fit = self.inference
         if self._estimation is None or not fit.shift.any():
             return fit
-        with self._threads():
-            means = statistics.means(self._estimation.training.data)
+        with self._estimation.threads():
+            means = statistics.means(self._estimation.data)
         return fit.about(np.where(fit.shift != 0, fit.shift + means[1:], 0.0))
 
     @cached_property
@@ -244,12 +225,12 @@ class Model:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def _training(self, need: str) -> Training:
+    def _fitted(self, need: str) -> Estimation:
         if self._estimation is None:
             raise ValueError(
                 f"{need} needs the training rows, which a model file does not hold. Fit again."
             )
-        return self._estimation.training
+        return self._estimation
 
     def _require_named_family(self, action: str) -> None:
         if self.family not in FAMILIES:
@@ -258,43 +239,30 @@ class Model:
                 "Keep its table(), or use a family by name."
             )
 
-    def _threads(self) -> AbstractContextManager[None]:
-        assert self._estimation is not None
-        return use_threads(self._estimation.options.n_jobs, self._estimation.training.data.size)
-
     def _covariance(self, se: str | None, cluster: Any, lags: int | None) -> Covariance:
         name = sandwich.choose(se, cluster, lags)
         if name == "classical":
             return self.inference.covariance
-        training = self._training(f"se={name!r}")
-        data, labels = (training.data, None) if cluster is None else training.with_clusters(cluster)
-        with self._threads():
-            return sandwich.covariance(data, self.inference, se, labels, lags)
+        fitted = self._fitted(f"se={name!r}")
+        data = fitted.data
+        if cluster is not None:
+            data, cluster = fitted.training.with_clusters(cluster)
+        with fitted.threads():
+            return sandwich.covariance(data, self.inference, se, cluster, lags)
 
     @cached_property
     def _diagnostics(self) -> Diagnostics:
-        training = self._training("diagnostics()")
-        with self._threads():
-            found = diagnose(training.held, self.inference)
-        if training.held.n_rows < self.n_rows:  # A sample's rows are not neighbours.
-            found = replace(found, durbin_watson=None)
-        places = np.arange(self.n_rows) if training.positions is None else training.positions
-        return replace(found, rows=found.rows.select(pl.Series("row", places), pl.all()))
+        fitted = self._fitted("diagnostics()")
+        with fitted.threads():
+            return diagnose(fitted.training.held, self.inference, fitted.training.positions)
 
     def _results(self, summary: Summary, kind: str | None) -> Results:
         """What the plot of this kind needs, or for None all that there is."""
         results = Results(summary, validation=views.validation_curve(self.record))
-        if self._estimation is None or kind in ("coefficients", "cv"):
+        fitted = self._estimation
+        if fitted is None or kind in ("coefficients", "cv"):
             return results
-        with self._threads():
-            if self.alpha and self._estimation.has_path and kind in (None, "path"):
-                results = replace(results, path=views.penalty_path(self.record, self._estimation))
-            found = self.diagnostics()
-            rows = views.fitted_rows(self._estimation.training, self.inference, found)
-        test = found.breusch_pagan
-        return replace(
-            results,
-            rows=rows,
-            vif={term: adjusted**2 for term, adjusted in found.vif["term", "adjusted"].rows()},
-            breusch_pagan=None if test is None else (test.statistic, test.p_value),
-        )
+        with fitted.threads():
+            if self.alpha and fitted.has_path and kind in (None, "path"):
+                results = replace(results, path=views.penalty_path(self.record, fitted))
+            return views.with_rows(results, fitted.training, self.inference, self.diagnostics())

@@ -83,6 +83,10 @@ class Options:
     def family_name(self) -> str:
         return self.family if isinstance(self.family, str) else type(self.family).__name__
 
+    @property
+    def chooses_alpha(self) -> bool:
+        return isinstance(self.alpha, str)
+
     def per_column(self, design: Design | IndexedDesign) -> dict[str, Floats | None]:
         """`lower`, `upper` and `penalty_factor`, with an entry for each column but the first."""
         found = {name: _spread(name, getattr(self, name), design) for name in _BY_TERM}

@@ -18,6 +18,7 @@ from gramian.inference import tables
 from gramian.inference.information import with_first_class
 from gramian.inference.result import Inference
 from gramian.io.tables import open_table
+from gramian.model.record import Record
 from gramian.model.training import is_svmlight
 from gramian.report.wording import listed
 from gramian.runtime.threads import use_threads
@@ -26,11 +27,41 @@ from gramian.runtime.threads import use_threads
 _FAR = 0.5
 
 
+def predict(
+    design: Design | IndexedDesign,
+    fit: Inference,
+    data: Any,
+    interval: str | None,
+    level: float,
+    weights: Any,
+    encoding: str,
+) -> Any:
+    """`Model.predict`. `weights` are a column's name, values or None."""
+    name = weights if isinstance(weights, str) else None
+    rows, column = _read_rows(design, fit.shift, data, name, encoding)
+    if interval is None:
+        return _means(fit, rows)
+    if name is None:
+        column = inputs.as_weights(weights, rows.block.n_rows, "weights")
+    return _intervals(fit, rows, interval, level, column)
+
+
+def interval_weights(
+    record: Record, fit: Inference, interval: str | None, given: Any = None
+) -> Any:
+    """The weights that this interval needs, if any: those given, or else the fit's column."""
+    if interval != "prediction" or not fit.is_least_squares:
+        return None
+    if given is None and record.weighted and record.weights is None:
+        raise ValueError("A weighted fit's prediction interval needs the rows' weights.")
+    return record.weights if given is None else given
+
+
 def text_columns(design: Design) -> list[str]:
     return [given.name for given in design.inputs if given.kind == "text"]
 
 
-def read_rows(
+def _read_rows(
     design: Design | IndexedDesign, shift: Floats, data: Any, weight: str | None, encoding: str
 ) -> tuple[Encoded, Floats | None]:
     """The block for the caller's rows, and their column of weights if one is named."""
@@ -55,7 +86,7 @@ def read_rows(
     return encoded, None if weight is None else numbers(frame[weight])
 
 
-def means(fit: Inference, rows: Encoded) -> Floats:
+def _means(fit: Inference, rows: Encoded) -> Floats:
     block = rows.block
     if not block.n_rows:
         return np.empty((0, *fit.loss.shape))
@@ -73,14 +104,14 @@ def means(fit: Inference, rows: Encoded) -> Floats:
     return predicted
 
 
-def intervals(
+def _intervals(
     fit: Inference, rows: Encoded, kind: str, level: float, weights: Array | None
 ) -> pl.DataFrame:
     if weights is not None and (weights < 0).any():
         raise ValueError(f"weights has a negative value in row {np.argmax(weights < 0)}.")
     with np.errstate(invalid="ignore", over="ignore"):
         found = tables.intervals(fit, rows.block, kind, level, rows.offset, weights)
-    prediction = means(fit, rows)
+    prediction = _means(fit, rows)
     limits = np.where(np.isnan(prediction), np.nan, found[1:])
     names = ("prediction", "std_error", "low", "high")
     return pl.DataFrame(dict(zip(names, (prediction, *limits), strict=True)))

@@ -10,6 +10,7 @@ import polars as pl
 from gramian.io.locate import expand, is_paths
 from gramian.io.tables import open_table
 from gramian.io.writing import write_table
+from gramian.model.prediction import interval_weights
 from gramian.model.training import is_svmlight
 
 _MOST_WARNINGS = 10
@@ -31,8 +32,7 @@ def predictions(
         for path in paths:
             yield as_frame(model.predict(path, interval, level=level), model.classes)
         return
-    weighted = interval == "prediction" and model.inference.is_least_squares
-    weight = model.record.weights if weighted else None
+    weight = interval_weights(model.record, model.inference, interval)
     names = model.columns + ([] if weight is None else [weight])
     table = open_table(data, names, encoding=encoding, text=model.text_columns, keep_empty=True)
     done, warned = 0, 0

@@ -1,63 +1,52 @@
-"""From a formula and a table to the rows that a fit uses."""
+"""The rows that a fit uses, and how they are loaded into memory."""
 
 import os
 import re
-import warnings
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
 
-from gramian import errors
-from gramian.arrays import Array, Indices
+from gramian.arrays import Indices
 from gramian.data import inputs
-from gramian.data.batches import Batches
-from gramian.data.block import Block
-from gramian.data.source import MOST_COEFFICIENTS, InMemory, Source
-from gramian.formula import Column, Expression, Formula, Terms, blocks, learning
-from gramian.formula.columns import keeps_levels, label, numbers, restore_numbers
+from gramian.data.source import InMemory, Source
+from gramian.formula import Column, Formula, blocks
+from gramian.formula.columns import keeps_levels, may_be_values, numbers
 from gramian.formula.design import Design, IndexedDesign
-from gramian.formula.tree import columns_of
-from gramian.formula.variables import Category, is_category
 from gramian.inference.clusters import as_columns
 from gramian.io.tables import Table, open_table
-from gramian.losses import Loss, Pinball
-from gramian.model.folds import MOST_DEALT, Hasher
+from gramian.model import folds
+from gramian.model.encoder import Encoder, Response, check_target
 from gramian.model.options import Options
-from gramian.model.usable import Plan, by_column, usable_rows
+from gramian.model.usable import Plan, Tally, usable_rows
 from gramian.runtime.threads import use_threads
-from gramian.selection.families import read_target
 from gramian.solvers.problem import LARGEST_MATRIX
 
-_MOST_PENALISED = 2_000_000
-_MOST_CLASSES = 1000
+# The column that holds weights which were given as values.
+_WEIGHT = "\0weight"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Training:
     design: Design | IndexedDesign
+    response: Response
     data: Source
-    #: For Huber's family this is the squared loss: its threshold is found with the fit.
-    loss: Loss
-    classes: list[str] | None
-    #: How many rows the caller gave, and the places of those in `data`, unless they all are.
-    n_given: int
-    positions: Indices | None = None
-    n_dropped: int = 0
-    #: Missing values by column: in rows that were left out, and in rows that were kept.
-    dropped: dict[str, int] = field(default_factory=dict)
-    imputed: dict[str, int] = field(default_factory=dict)
+    #: The rows that are in memory: all of them, or a sample of those that stream.
+    held: InMemory
+    #: The places of those rows among all that the caller gave, unless they are all.
+    positions: Indices | None
+    #: The fold of each of them, if there is to be cross-validation.
+    owners: Indices | None
+    tally: Tally
     #: Where further columns, such as clusters, can be read.
     table: Table | None = None
-    #: Each row's fold, where cross-validation takes them from a hash.
-    owners: Indices | None = None
 
     @property
-    def held(self) -> InMemory:
-        """The rows that are in memory: all of them, or a sample of those that stream."""
-        return self.data.sample(self.data.n_rows) if self.data.streams else self.data.in_memory()
+    def passes(self) -> int | None:
+        """How often rows that stream have been read."""
+        return None
 
     def with_clusters(self, cluster: Any) -> tuple[Source, Any]:
         """The rows used, and their labels in one or two columns, given by name or for all rows."""
@@ -67,7 +56,7 @@ class Training:
             frame = open_table(self.table, names, text=names).read(names)
             # Ranks sort faster than text, and a missing label becomes NaN.
             cluster = [numbers(column.rank("dense")) for column in frame]
-        columns, kept = as_columns(cluster, self.n_given), self.positions
+        columns, kept = as_columns(cluster, self.tally.n_given), self.positions
         return self.data, columns if kept is None else [column[kept] for column in columns]
 
     def explain_non_finite(self) -> NoReturn:
@@ -88,36 +77,40 @@ def is_svmlight(data: Any) -> bool:
 
 def from_table(table: Table, plan: Plan, weights: Any, options: Options) -> Training:
     frame = table.read(plan.names)
-    frame = frame.with_columns(_own_type(frame[name], table) for name in plan.declared)
-    if not len(frame):
-        raise ValueError("The data has no rows.")
-    frame, positions, weights, tally = usable_rows(plan, frame, weights)
+    if weights is not None and plan.weight is None and len(frame):
+        values = pl.Series(_WEIGHT, inputs.as_weights(weights, len(frame), "weights"))
+        frame, plan = frame.hstack([values]), plan._replace(weight=_WEIGHT)
+    if any(frame[name].dtype == pl.String for name in plan.declared):
+        plan = plan.with_casts(usable_rows(plan, frame).frame)
+        others = [name for name in plan.declared if name not in plan.casts]
+        frame = frame.with_columns(_as_read(frame[name], table) for name in others)
+    frame, positions, tally = usable_rows(plan, frame)
     tally.check(plan.missing)
-
-    design = learn(plan.terms, frame, positions, options)
-    y, labels = read_response(plan.response, frame, positions, options.family_name)
-    loss, y, classes = target(plan.response, y, labels, positions, options)
-    with use_threads(options.n_jobs, len(frame) * len(design.terms)):
-        block, offset, _ = blocks.encode(design, frame)
+    encoder = Encoder.learn(plan, frame, positions, options)
+    with use_threads(options.n_jobs, len(frame) * len(plan.terms.terms)):
+        data = encoder.source(frame)
     owners = None
-    if isinstance(options.alpha, str) and len(frame) > MOST_DEALT:
-        hasher = Hasher.learn(design, frame, y, weights, options)
-        owners = hasher.owners(frame, y, weights, 0)
-    # These may be views of the caller's arrays, which could change before diagnostics read them.
-    weights, offset = (None if values is None else values.copy() for values in (weights, offset))
-    source = as_source(design, loss, block, y.copy(), weights, offset)
-    missing = tally.n_given - tally.n_complete, dict(tally.dropped), dict(tally.imputed)
+    if options.chooses_alpha:
+        owners = folds.Dealer.learn(encoder, frame, options).deal(frame)
     return Training(
-        design, source, loss, classes, tally.n_given, positions, *missing, table, owners
+        design=encoder.design,
+        response=encoder.response,
+        data=data,
+        held=data,
+        positions=positions,
+        owners=owners,
+        tally=tally,
+        table=table,
     )
 
 
-def as_source(
-    design: Design, loss: Loss, X: Block, y: Array, weights: Array | None, offset: Array | None
-) -> InMemory:
-    if offset is not None and loss.shape:
-        raise ValueError("A multinomial fit cannot take one offset for all classes. Leave it out.")
-    return inputs.in_memory(X, y, weights, offset, design.intercept)
+def _as_read(text: pl.Series, table: Table) -> pl.Series:
+    """A declared category as values, if the reader finds dates or numbers with a decimal comma."""
+    if may_be_values(text):
+        with suppress(ValueError):
+            values = open_table(table, [text.name]).read([text.name]).to_series()
+            return values if keeps_levels(text, values) else text
+    return text
 
 
 def from_svmlight(formula: Formula, path: Any, weights: Any, options: Options) -> Training:
@@ -139,95 +132,16 @@ def from_svmlight(formula: Formula, path: Any, weights: Any, options: Options) -
             f"{path} has {design.width - 1:,} features, and a fit without a penalty takes up to "
             f"{LARGEST_MATRIX:,}. Give alpha."
         )
-    loss, y, classes = target(formula.response, y, None, positions, options)
+    loss, y, classes = check_target(formula.response, y, positions, options)
     block = blocks.encode_indexed(design, matrix)
-    source = inputs.in_memory(block, y, weights, None, design.intercept)
-    return Training(design, source, loss, classes, n_given, positions)
-
-
-def warn_of_missing(training: Training) -> None:
-    if training.n_dropped:
-        warnings.warn(
-            f"Left out {training.n_dropped:,} of {training.n_given:,} rows for missing values: "
-            f"{by_column(training.dropped)}. To keep rows that lack only predictors, use "
-            "missing='impute'.",
-            errors.MissingValuesWarning,
-            stacklevel=errors.caller_depth(),
-        )
-
-
-def _own_type(text: pl.Series, table: Table) -> pl.Series:
-    """A declared category as numbers or dates if it is all such, so that levels sort by value."""
-    column = restore_numbers(text)
-    if may_be_values(column):
-        with suppress(ValueError):  # Only the reader knows the file's decimal mark and dates.
-            column = open_table(table, [text.name]).read([text.name]).to_series()
-    return column if keeps_levels(text, column) else text
-
-
-def may_be_values(column: pl.Series) -> bool:
-    pattern = r"(?i)^[-+\d]|^true$|^false$"
-    return column.dtype == pl.String and column.unique().str.contains(pattern).all()
-
-
-def learn(
-    terms: Terms,
-    frame: pl.DataFrame,
-    positions: Indices | None,
-    options: Options,
-    frames: Batches | None = None,
-) -> Design:
-    if not terms.terms and not terms.intercept:
-        raise ValueError("The formula has no terms and no intercept. Add one or the other.")
-    design = learning.learn(terms, frame, positions, options.missing == "impute", frames)
-    if frames is not None:
-        blocks.check_size(design, 0, MOST_COEFFICIENTS, ", or use streaming=False")
-    elif options.alpha:
-        blocks.check_size(design, len(frame), _MOST_PENALISED)
-    else:
-        blocks.check_size(design, len(frame), LARGEST_MATRIX, ", or give a penalty with alpha")
-    return design
-
-
-def read_response(
-    response: Expression, frame: pl.DataFrame, positions: Indices | None, family: str
-) -> tuple[Array, tuple[str, ...] | None]:
-    """Numbers, or positions among some labels."""
-    if is_category(response, frame):
-        if family in ("binomial", "multinomial"):
-            category = Category.learn(response, frame)
-            return category.codes(frame), category.levels
-        if frame[columns_of(response)[0]].dtype != pl.Boolean:
-            raise ValueError(
-                f"The response {response} is a category. Use family='binomial' for two classes, "
-                "or 'multinomial' for more."
-            )
-    return learning.finite_values(response, frame, positions), None
-
-
-def target(
-    response: Expression,
-    y: Array,
-    labels: tuple[str, ...] | None,
-    positions: Indices | None,
-    options: Options,
-) -> tuple[Loss, Array, list[str] | None]:
-    family = "gaussian" if options.family == "huber" else options.family
-    if options.family == "quantile":
-        family = Pinball(options.quantile)
-    try:
-        loss, y, classes = read_target(family, y, len(y), options.power)
-    except ValueError as error:
-        # The engine calls the response y, and counts only the rows that it was given.
-        text = str(error)
-        if positions is not None:
-            text = re.sub(r"(?<=row )\d+", lambda row: str(positions[int(row[0])]), text)
-        raise ValueError(f"The response, {response}, cannot be fitted. {text}") from None
-    if classes is None:
-        return loss, y, None
-    if len(classes) > _MOST_CLASSES:
-        raise ValueError(
-            f"The response {response} has {len(classes):,} classes, and the limit is "
-            f"{_MOST_CLASSES:,}. Merge some, or use a family for numbers."
-        )
-    return loss, y, list(labels or map(label, classes.tolist()))
+    data = inputs.in_memory(block, y, weights, None, design.intercept)
+    stratified = classes is not None
+    return Training(
+        design=design,
+        response=Response(formula.response, loss, classes),
+        data=data,
+        held=data,
+        positions=positions,
+        owners=folds.deal_block(data, stratified, options) if options.chooses_alpha else None,
+        tally=Tally(n_given=n_given, n_complete=n_given, n_kept=len(y)),
+    )

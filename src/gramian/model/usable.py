@@ -1,18 +1,21 @@
 """Which columns a fit reads, and which of their rows it can use."""
 
+import warnings
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
+from gramian import errors
 from gramian.arrays import Array, Indices
 from gramian.data import inputs
-from gramian.formula import Call, Column, Expression, Formula, Terms
-from gramian.formula.columns import numbers
+from gramian.formula import Column, Expression, Formula, Terms
+from gramian.formula.columns import keeps_levels, numbers, restore_numbers
+from gramian.formula.terms import calls
 from gramian.formula.tree import columns_of
-from gramian.formula.variables import declares_category
+from gramian.formula.variables import argument, declares_category
 from gramian.io.tables import Table, open_table
 from gramian.model.options import Options
 
@@ -26,17 +29,39 @@ class Plan(NamedTuple):
     #: The column of weights.
     weight: str | None
     missing: str
+    #: The types of declared categories whose text is all numbers, so that levels sort by value.
+    casts: dict[str, pl.DataType]
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.used, *([] if self.weight is None else [self.weight])]))
+
+    def weights(self, frame: pl.DataFrame) -> Array | None:
+        return None if self.weight is None else numbers(frame[self.weight])
+
+    def with_casts(self, usable: pl.DataFrame) -> Self:
+        """Settle `casts`, from usable rows that show every level. No other row has a say."""
+        casts = {}
+        for name in self.declared:
+            if usable[name].dtype == pl.String:
+                text = usable[name].unique()
+                values = restore_numbers(text)
+                if values.dtype != pl.String and keeps_levels(text, values):
+                    casts[name] = values.dtype
+        return self._replace(casts=casts)
+
+    def cast(self, usable: pl.DataFrame) -> pl.DataFrame:
+        columns = [usable[name].cast(dtype, strict=False) for name, dtype in self.casts.items()]
+        return usable.with_columns(columns) if columns else usable
 
 
 def open_for(
     formula: Formula, data: Any, weights: Any, options: Options, encoding: str
 ) -> tuple[Table, Plan]:
     weight_columns = [weights] if isinstance(weights, str) else []
-    declared = _declared_categories(formula.right)
+    # A file's reader leaves the columns inside C() as text: "A1" may stand among numbers.
+    inside = (argument(call) for call in calls(formula.right) if declares_category(call))
+    declared = [inner.name for inner in inside if isinstance(inner, Column)]
     if options.family == "multinomial" and isinstance(formula.response, Column):
         declared.append(formula.response.name)
     table = open_table(data, formula.columns + weight_columns, encoding=encoding, text=declared)
@@ -44,16 +69,7 @@ def open_for(
     used = columns_of(formula.response, *terms.variables, *terms.offsets)
     declared = [name for name in used if name in declared]
     weight = weights if weight_columns else None
-    return table, Plan(formula.response, terms, used, declared, weight, options.missing)
-
-
-def _declared_categories(node: Expression) -> list[str]:
-    """Columns inside C(). A file's reader leaves them as text: "A1" may stand among numbers."""
-    if not isinstance(node, Call):
-        return []
-    if declares_category(node):
-        return [inner.name for inner in node.arguments if isinstance(inner, Column)]
-    return [name for part in node.arguments for name in _declared_categories(part)]
+    return table, Plan(formula.response, terms, used, declared, weight, options.missing, {})
 
 
 @dataclass
@@ -63,11 +79,15 @@ class Tally:
     n_given: int
     n_complete: int
     n_kept: int
-    first_incomplete: int | None
+    first_incomplete: int | None = None
     #: Missing values by column: all, those that cost their row, and those in rows that were kept.
-    absent: Counter[str]
-    dropped: Counter[str]
+    absent: Counter[str] = field(default_factory=Counter)
+    dropped: Counter[str] = field(default_factory=Counter)
     imputed: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def n_dropped(self) -> int:
+        return self.n_given - self.n_complete
 
     def __iadd__(self, other: "Tally") -> "Tally":
         if self.first_incomplete is None and other.first_incomplete is not None:
@@ -77,8 +97,13 @@ class Tally:
         return self
 
     def check(self, missing: str) -> None:
-        for name in (name for name, count in self.absent.items() if count == self.n_given):
-            raise ValueError(f"Column {name!r} has no values. Leave it out: '- {Column(name)}'.")
+        if not self.n_given:
+            raise ValueError("The data has no rows.")
+        for name, count in self.absent.items():
+            if count == self.n_given:
+                raise ValueError(
+                    f"Column {name!r} has no values. Leave it out: '- {Column(name)}'."
+                )
         if self.dropped and missing == "error":
             raise ValueError(
                 f"The data has missing values (NaN), first in row {self.first_incomplete} "
@@ -95,40 +120,52 @@ class Tally:
                 "No row is both complete and of positive weight: all their weights are zero."
             )
 
+    def warn(self) -> None:
+        if self.n_dropped:
+            warnings.warn(
+                f"Left out {self.n_dropped:,} of {self.n_given:,} rows for missing values: "
+                f"{by_column(self.dropped)}. To keep rows that lack only predictors, use "
+                "missing='impute'.",
+                errors.MissingValuesWarning,
+                stacklevel=errors.caller_depth(),
+            )
+
 
 class Usable(NamedTuple):
     frame: pl.DataFrame
     #: The rows' places among those given, unless all were kept.
     positions: Indices | None
-    weights: Array | None
     tally: Tally
 
 
-def usable_rows(plan: Plan, frame: pl.DataFrame, weights: Any = None) -> Usable:
+def usable_rows(plan: Plan, frame: pl.DataFrame) -> Usable:
     """The rows that have the values they need, and a positive weight."""
     n_given = len(frame)
+    for name, dtype in plan.casts.items():
+        if dtype.is_float():  # Among numbers, the text "nan" is a missing value.
+            is_nan = frame[name].cast(dtype, strict=False).is_nan().fill_null(False)
+            frame = frame.with_columns(frame[name].set(is_nan, None))
     absent = dropped = _count_missing(frame, plan.used)
     if plan.missing == "impute":
         dropped = _count_missing(frame, columns_of(plan.response, *plan.terms.offsets))
-    complete = kept = None
-    if dropped:
-        complete = kept = np.all([frame[name].is_not_null().to_numpy() for name in dropped], axis=0)
-    if plan.weight is not None:  # A missing weight is an error, unless its row is left out anyway.
-        weights = numbers(frame[plan.weight])
-        weights = weights if complete is None else np.where(complete, weights, 0.0)
-    if plan.weight is None or weights.any():
-        weights = inputs.as_weights(weights, n_given, "weights")
-    if weights is not None and not weights.all():
-        kept = weights > 0 if complete is None else complete & (weights > 0)
-    positions = None if kept is None else np.flatnonzero(kept)
+    complete = kept = np.ones(n_given, bool)
+    for name in dropped:
+        complete &= frame[name].is_not_null().to_numpy()
+    if (weights := plan.weights(frame)) is not None:
+        # A missing weight is an error, unless its row is left out anyway.
+        weights = np.where(complete, weights, 0.0) if dropped else weights
+        if weights.any():
+            inputs.as_weights(weights, n_given, "weights")
+        kept = weights > 0
+    positions = None if kept.all() else np.flatnonzero(kept)
     if positions is not None:
         frame = frame.filter(pl.Series(kept))
-        weights = None if weights is None else weights[positions]
-    n_complete = n_given if complete is None else int(np.count_nonzero(complete))
-    first = None if complete is None else int(np.argmin(complete))
-    imputed = _count_missing(frame, plan.used) if absent else absent
-    tally = Tally(n_given, n_complete, len(frame), first, absent, dropped, imputed)
-    return Usable(frame, positions, weights, tally)
+    first = int(np.argmin(complete)) if dropped else None
+    imputed = _count_missing(frame, plan.used) if absent else Counter()
+    tally = Tally(
+        n_given, int(np.count_nonzero(complete)), len(frame), first, absent, dropped, imputed
+    )
+    return Usable(plan.cast(frame), positions, tally)
 
 
 def _count_missing(frame: pl.DataFrame, names: list[str]) -> Counter[str]:

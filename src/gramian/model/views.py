@@ -1,7 +1,7 @@
 """A model's findings as the plain results that `gramian.report` shows."""
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from gramian.inference.result import Covariance, Inference
 from gramian.model.estimation import Estimation
 from gramian.model.record import Record
 from gramian.model.training import Training
-from gramian.report.results import FittedRows, PenaltyPath, ValidationCurve
+from gramian.report.results import FittedRows, PenaltyPath, Results, ValidationCurve
 from gramian.report.summary import Summary
 from gramian.report.wording import listed
 
@@ -85,7 +85,17 @@ def _penalty(record: Record) -> str | None:
     return f"{words} ({record.curve.folds}-fold CV{', 1se' * (record.curve.rule == '1se')})"
 
 
-def fitted_rows(training: Training, fit: Inference, found: Diagnostics) -> FittedRows:
+def with_rows(results: Results, training: Training, fit: Inference, found: Diagnostics) -> Results:
+    test = found.breusch_pagan
+    return replace(
+        results,
+        rows=_fitted_rows(training, fit, found),
+        vif={term: adjusted**2 for term, adjusted in found.vif["term", "adjusted"].rows()},
+        breusch_pagan=None if test is None else (test.statistic, test.p_value),
+    )
+
+
+def _fitted_rows(training: Training, fit: Inference, found: Diagnostics) -> FittedRows:
     data, rows = training.held, found.rows
     fitted = rows["fitted"].to_numpy()
     if fit.loss.shape:
@@ -95,7 +105,7 @@ def fitted_rows(training: Training, fit: Inference, found: Diagnostics) -> Fitte
     def defined(name: str) -> Floats | None:
         return None if rows[name].is_nan().all() else rows[name].to_numpy()
 
-    robust = training.classes is None and fit.statistics.dispersion is None
+    robust = not fit.classes and fit.statistics.dispersion is None
     return FittedRows(
         y=data.y,
         fitted=fitted,
@@ -118,10 +128,10 @@ def validation_curve(record: Record) -> ValidationCurve | None:
 
 
 def penalty_path(record: Record, estimation: Estimation) -> PenaltyPath:
-    alphas = np.array(record.curve.alphas) if record.curve else estimation.grid()[0]
+    alphas = np.array(record.curve.alphas) if record.curve else estimation.alphas()[0]
     shown, kept = np.empty(0, np.intp), []
     training = estimation.training
-    data = training.data if "gram" in training.data.known else training.held
+    data = training.data if estimation.from_gram else training.held
     for solution in estimation.path(alphas.tolist(), data):
         slopes = solution.coef[1:].reshape(len(solution.coef) - 1, -1)
         new = np.setdiff1d(np.flatnonzero(slopes.any(axis=1)), shown)

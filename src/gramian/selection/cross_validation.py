@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -25,6 +25,8 @@ class Fold(NamedTuple):
     test: Source
     #: The test rows' positions among the caller's rows, unless they stream.
     test_rows: Indices
+    #: If they stream, the label that they have in each batch.
+    label: int | None = None
 
 
 #: The error, lower being better, of each of some fits on a fold's test rows.
@@ -39,6 +41,15 @@ class Validation:
 
     def __init__(self, errors: Floats, weights: Floats, worst_fit: Solution | None = None) -> None:
         self.errors, self.weights, self.worst_fit = errors, weights, worst_fit
+
+    @classmethod
+    def of(cls, folds: list[Fold], errors: Floats, fits: Iterable[Solution]) -> Self:
+        # A fold may lack a class or a level. That is no fault of the fit that will be returned.
+        unfinished = [fit for fit in fits if fit.status in (Status.ITERATION_LIMIT, Status.STALLED)]
+        weights = np.array([fold.test.total_weight for fold in folds])
+        return cls(
+            errors, weights, worst(unfinished)._replace(dependent=()) if unfinished else None
+        )
 
     @cached_property
     def mean(self) -> Floats:
@@ -94,14 +105,14 @@ def share_grams(data: InMemory, folds: list[Fold]) -> None:
     if len(folds) * data.width**2 > max(data.size, _VALUES_AT_ONCE):
         return
     grams = each(statistics.gram, [fold.test for fold in folds])
-    data.known["gram"], others = _complements(grams)
+    data.known["gram"], others = complements(grams)
     for number, fold in enumerate(folds):
         times_used = np.bincount(_index(fold.train), minlength=data.n_rows)
         if np.array_equal(times_used, owner != number):
             fold.train.known["gram"] = others[number]
 
 
-def _complements(parts: list[Floats]) -> tuple[Floats, list[Floats]]:
+def complements(parts: list[Floats]) -> tuple[Floats, list[Floats]]:
     """The total, and for each part that of the rest. Subtracting would cancel at an outlier."""
     later = [np.zeros(())]
     for part in reversed(parts):
@@ -134,7 +145,7 @@ def labelled_folds(data: Partitioned, held: Indices, count: int, with_grams: boo
     statistics.require_finite(grams)
     if np.count_nonzero(sizes) < 2:
         raise ValueError("All rows of positive weight are in one fold of cv. Use other folds.")
-    total, others = _complements(list(grams))
+    total, others = complements(list(grams))
     if with_grams:
         data.known["gram"] = total
 
@@ -146,7 +157,7 @@ def labelled_folds(data: Partitioned, held: Indices, count: int, with_grams: boo
 
     marks, unknown = np.eye(count, dtype=bool), np.empty(0, np.intp)
     return [
-        Fold(part(~marks[k], others[k]), part(marks[k], grams[k]), unknown)
+        Fold(part(~marks[k], others[k]), part(marks[k], grams[k]), unknown, int(k))
         for k in np.flatnonzero(sizes)
     ]
 
@@ -185,12 +196,7 @@ def cross_validate(folds: list[Fold], fit_path: FitPath, count: int, judge: Judg
     with progress("Cross-validating") as bar:
         bar.expect(len(folds) * count)
         errors, troubles = zip(*each(run, folds), strict=True)
-    # A fold may lack a class or a level. That is no fault of the fit that will be returned.
-    unfinished = [fit for fit in troubles if fit.status in (Status.ITERATION_LIMIT, Status.STALLED)]
-    weights = np.array([fold.test.total_weight for fold in folds])
-    return Validation(
-        np.array(errors), weights, worst(unfinished)._replace(dependent=()) if unfinished else None
-    )
+    return Validation.of(folds, np.array(errors), troubles)
 
 
 def mean_deviance(loss: Loss, fold: Fold, solutions: list[Solution]) -> Floats:
@@ -205,10 +211,11 @@ def mean_deviance(loss: Loss, fold: Fold, solutions: list[Solution]) -> Floats:
         squares = np.einsum("jk,jk->k", residual, test.known["gram"] @ residual)
         return np.maximum(squares, 0) / test.total_weight
     cost = test.X.pass_cost * (1 + coefs.shape[1] / 4) + 5 * coefs.shape[1]
-    return test.sum(partial(_deviances, loss, coefs), cost, 1) / test.total_weight
+    return test.sum(partial(deviances, loss, coefs), cost, 1) / test.total_weight
 
 
-def _deviances(loss: Loss, coefs: Floats, rows: Rows) -> Floats:
+def deviances(loss: Loss, coefs: Floats, rows: Rows) -> Floats:
+    """The held-out deviance of each of several fits that lie side by side."""
     return np.array(
         [loss.held_out_deviance(rows.y, eta, rows.weights) for eta in rows.etas(coefs, loss.shape)]
     )
