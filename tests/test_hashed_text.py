@@ -164,7 +164,7 @@ def test_ways_of_saving_a_file_change_nothing(write, save):
 
 
 def test_unreadable_files_are_named(write, monkeypatch):
-    with pytest.raises(ValueError, match="damaged gzip"):
+    with pytest.raises(ValueError, match="damaged or cut short, and gzip"):
         gramian.stream(write(gzip.compress(b"1 | a\n" * 100)[:-9]), bits=10)
     with pytest.raises(ValueError, match="UTF-16"):
         gramian.stream(write("1 | a\n".encode("utf-16")), bits=10)

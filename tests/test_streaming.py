@@ -1,5 +1,6 @@
 """`gramian.stream`, its model and its checkpoints."""
 
+import gzip
 import inspect
 import io
 import json
@@ -84,8 +85,11 @@ def vowpal_wabbit(options, train, test=()):
 
 
 def read_lines(path):
-    with lines.open_bytes(str(path)) as (file, _):
-        return file.read().decode().splitlines()
+    return gzip.decompress(path.read_bytes()).decode().splitlines()
+
+
+def piped(content):
+    return io.TextIOWrapper(io.BufferedReader(io.BytesIO(content)))
 
 
 def test_predictions_agree_with_vowpal_wabbit_on_rcv1():
@@ -156,7 +160,7 @@ def test_chunks_threads_files_and_label_codes_change_nothing(log, monkeypatch, n
 
 
 def test_standard_input(log, monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(log.read_bytes())))
+    monkeypatch.setattr(sys, "stdin", piped(log.read_bytes()))
     assert_same(gramian.stream("-"), gramian.stream(log))
 
 
@@ -430,14 +434,14 @@ def test_a_killed_command_resumes_to_the_same_file(tmp_path, monkeypatch):
         child.kill()
     assert Path(checkpoint).exists()
     for more in (["--checkpoint", checkpoint, "--resume", "--save", resumed], ["--save", whole]):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text)))
+        monkeypatch.setattr(sys, "stdin", piped(text))
         assert run([*arguments, *more]) == 0
     assert Path(resumed).read_bytes() == Path(whole).read_bytes()
 
 
 def test_a_pipe_cut_short_does_not_spoil_the_checkpoint(log, small_pieces, monkeypatch):
     for text in (log.read_bytes()[:-30_000].rpartition(b"\n")[0], log.read_bytes()):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text)))
+        monkeypatch.setattr(sys, "stdin", piped(text))
         model = gramian.stream("-", bits=10, checkpoint=log.with_name("state"), resume=True)
     assert_same(model, gramian.stream(log, bits=10))
 

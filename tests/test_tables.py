@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from gramian.io import delimited
+from gramian.io import delimited, quick_csv
 from gramian.io.tables import open_table
 
 CLEAN = (
@@ -134,21 +134,45 @@ def test_the_header_is_found_without_hints(save, variant):
 def test_doubtful_files_get_a_message(save, message):
     with pytest.raises(ValueError, match=message):
         read(save(REFUSED[message]))
+    with pytest.raises(ValueError, match=message):
+        list(open_table(save(REFUSED[message]), NAMES).batches(NAMES))
 
 
-def test_a_clean_file_is_parsed_once_and_natively(save, monkeypatch):
-    path = save("x,k,z\n" + '1.5,"a, b",NA\n2,c,\n3,d,4\n' * 20_000 + "\n")
+@pytest.mark.parametrize("ending", ["", "\n"])
+def test_a_clean_file_is_parsed_once_and_natively(save, monkeypatch, ending):
+    path = save("x,k,z\n" + '1.5,"a, b",NA\n2,c,\n3,d,4\n' * 20_000 + ending)
     sizes, read_csv = [], pl.read_csv
+
+    def counted(source, **options):
+        sizes.append(len(source) if isinstance(source, bytes) else source.stat().st_size)
+        return read_csv(source, **options)
+
     monkeypatch.delattr(delimited.DelimitedFile, "_parse_slowly")
-    monkeypatch.setattr(pl, "read_csv", lambda b, **k: sizes.append(len(b)) or read_csv(b, **k))
+    monkeypatch.setattr(pl, "read_csv", counted)
     assert read(path, ["x", "k", "z"]).height == 60_000
     assert sum(sizes) < path.stat().st_size + 1.1 * delimited._HEAD_BYTES
 
 
+@pytest.mark.parametrize("opening", ["", "\ufeffA title\r\n\n"])
+def test_only_polars_reads_a_clean_file_of_numbers(save, monkeypatch, opening):
+    path = save(opening + "x,y\n" + "1.5,2\n,4\n" * 50_000)
+    table = open_table(path, ["x", "y"])
+    table.settle(["x", "y"])
+    monkeypatch.delattr(delimited, "record_blocks")
+    for search in ("has", "tally", "are_plain"):
+        monkeypatch.delattr(quick_csv.Lines, search)
+    assert table.read(["x", "y"]).rows() == [(1.5, 2), (None, 4)] * 50_000
+
+
+def test_a_header_that_starts_like_compressed_data(save):
+    assert read(save("x^2,y\n1,2\n"), ["x^2", "y"]).rows() == [(1, 2)]
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "b", "c"]])
 @pytest.mark.parametrize("row", ["1,2,x,4", "1,2", "1"])
-def test_ragged_rows_are_found_beyond_the_columns_read(save, small_blocks, row):
+def test_ragged_rows_are_found_beyond_the_columns_read(save, small_blocks, row, names):
     with pytest.raises(ValueError, match="line 2002 has"):
-        read(save("a,b,c\n" + "1,2,x\n" * 2000 + row + "\n1,2,x\n"), ["a"])
+        read(save("a,b,c\n" + "1,2,x\n" * 2000 + row + "\n1,2,x\n"), names)
 
 
 def test_inch_marks_swallow_no_rows(save):
@@ -384,3 +408,4 @@ def test_what_pandas_writes_is_read_back_at_any_block_size(tmp_path_factory, row
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(delimited, "BLOCK_BYTES", size)
         assert read(path, ["a", "b"]).rows() == rows
+        assert pl.concat(open_table(path, ["a", "b"]).batches(["a", "b"])).rows() == rows

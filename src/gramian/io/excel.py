@@ -7,14 +7,11 @@ from typing import Any
 import polars as pl
 
 from gramian.io.header import HEAD_ROWS, find_header, totals_error, totals_label
-from gramian.io.parts import FileOptions, Piece, tidy
+from gramian.io.parts import FileOptions, Part, Piece, tidy
 
 
-class Workbook:
+class Workbook(Part):
     """The first sheet whose header has the most of the hints."""
-
-    declares_types = False
-    separator: str | None = None
 
     def __init__(self, path: Path, name: str, options: FileOptions) -> None:
         try:
@@ -46,16 +43,12 @@ class Workbook:
             if label and sum((column == label).sum() for column in self._cells) == 1:
                 raise totals_error(f"{name}, row {self._numbers[-1]}", label)
 
-    def dtype(self, position: int) -> pl.DataType:
-        return pl.String()
-
-    def estimate_rows(self) -> float:
-        return 0
-
     def sample(self, columns: dict[str, int]) -> Piece:
-        return next(self.pieces(columns))
+        return next(self.pieces(columns))  # All rows are at hand, and they leave the least doubt.
 
-    def pieces(self, columns: dict[str, int], floats: Collection[str] = ()) -> Iterator[Piece]:
+    def pieces(
+        self, columns: dict[str, int], floats: Collection[str] = (), whole: bool = False
+    ) -> Iterator[Piece]:
         rows = pl.DataFrame({name: self._cells.to_series(j) for name, j in columns.items()})
         yield Piece(tidy(rows), f"{self.name}, row", self._numbers)
 

@@ -1,23 +1,18 @@
 """Text files and standard input as large chunks of whole lines."""
 
 import codecs
-import gzip
 import os
 import re
-import sys
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from io import BufferedReader
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gramian.arrays import Array
+from gramian.io.locate import describe, open_stored, unzipped
 from gramian.io.scanning import NEWLINE, PADDING
 from gramian.runtime.compiler import kernel
 
-STANDARD_INPUT = "-"
 CHUNK_BYTES = 2**21
 MAX_LINE_BYTES = 2**24
 _SPARE = 2**12
@@ -46,40 +41,15 @@ class Chunk(NamedTuple):
         return words[0].decode(errors="backslashreplace") if words else ""
 
 
-def describe(path: str) -> str:
-    return "standard input" if path == STANDARD_INPUT else path
-
-
-@contextmanager
-def open_bytes(path: str) -> Iterator[tuple[Any, Any]]:
-    """The content of a file, gzipped or not, and the file as stored."""
-    with ExitStack() as stack:
-        stored: Any = (
-            sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(open(path, "rb"))
-        )
-        if not hasattr(stored, "peek"):
-            stored = BufferedReader(stored)
-            stack.callback(stored.detach)
-        zipped = stored.peek(2)[:2] == b"\x1f\x8b"
-        try:
-            yield stack.enter_context(gzip.GzipFile(fileobj=stored)) if zipped else stored, stored
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            raise ValueError(f"{describe(path)} is a damaged gzip file: {error}") from None
-
-
 def read_chunks(path: str | os.PathLike[str]) -> Iterator[Chunk]:
     """The file in chunks whose boundaries depend only on its content."""
     source, line, done = describe(os.fspath(path)), 1, 0
-    with open_bytes(os.fspath(path)) as (file, stored):
+    with open_stored(os.fspath(path)) as stored, unzipped(stored, source) as file:
         while (text := _read_lines(file)) is not None:
             if line == 1:
                 text = _opening(text, source)
             lines = _count_lines(text) - PADDING
-            # Only the last line can be longer than a chunk.
-            if (
-                len(text) > MAX_LINE_BYTES
-                and _last_length(text[:-PADDING] == NEWLINE) > MAX_LINE_BYTES
-            ):
+            if _ends_in_long_line(text[:-PADDING]):
                 raise ValueError(
                     f"{source}, line {line + lines - 1}: longer than the limit of "
                     f"{MAX_LINE_BYTES:,} bytes. Check that lines end in a line feed."
@@ -124,5 +94,6 @@ def _count_lines(text: Array) -> int:
     return int(count)
 
 
-def _last_length(ends: Array) -> int:
-    return int(np.diff(np.flatnonzero(ends), prepend=-1)[-1]) - 1
+def _ends_in_long_line(text: Array) -> bool:
+    """Only the last line can be longer than a chunk."""
+    return len(text) > MAX_LINE_BYTES + 1 and NEWLINE not in text[-MAX_LINE_BYTES - 2 : -1]

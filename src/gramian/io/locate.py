@@ -1,23 +1,18 @@
-"""From what a user names as data to the parts of a table."""
+"""From what a user names as data to local files and their bytes."""
 
 import glob
+import gzip
 import os
 import re
-import shutil
 import sys
-import tempfile
-import weakref
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, BinaryIO
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
 
 import polars as pl
 
-from gramian.io.delimited import DelimitedFile
-from gramian.io.excel import Workbook
-from gramian.io.parts import FileOptions, Part
-from gramian.io.typed import ParquetFile
+STANDARD_INPUT = "-"
 
 
 def is_paths(data: Any) -> bool:
@@ -34,7 +29,7 @@ def expand(data: Any) -> list[str]:
             raise ValueError(f"{name} is a URL. Download it, and give the local path.")
         if os.path.isdir(name):
             raise ValueError(f"{name} is a folder. Give a file, or a glob such as {name}/*.csv.")
-        if name == "-" or os.path.exists(name):
+        if name == STANDARD_INPUT or os.path.exists(name):
             paths.append(name)
         elif matches := sorted(filter(os.path.isfile, glob.glob(name, recursive=True))):
             paths += matches
@@ -45,39 +40,21 @@ def expand(data: Any) -> list[str]:
     return paths
 
 
-def open_file(name: str, options: FileOptions) -> Part:
-    if name == "-":
-        return _open_copy(sys.stdin.buffer, "standard input", options)
-    if not os.path.isfile(name):
-        with naming(name), open(name, "rb") as pipe:
-            return _open_copy(pipe, name, options)
-    return _open(Path(name).resolve(), name, options)
+def describe(path: str) -> str:
+    return "standard input" if path == STANDARD_INPUT else path
 
 
-def _open_copy(pipe: BinaryIO, name: str, options: FileOptions) -> Part:
-    """A pipe can be read only once, so it goes to a file that lasts as long as the part."""
-    descriptor, path = tempfile.mkstemp(prefix="gramian-")
+def open_stored(path: str) -> AbstractContextManager[Any]:
+    return nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else open(path, "rb")
+
+
+@contextmanager
+def unzipped(stored: Any, name: str) -> Iterator[Any]:
+    """The content of an open file, whether or not it is gzipped."""
     try:
-        with open(descriptor, "wb") as copy:
-            shutil.copyfileobj(pipe, copy)
-        part = _open(Path(path), name, options)
-    except BaseException:
-        os.unlink(path)
-        raise
-    weakref.finalize(part, os.unlink, path)
-    return part
-
-
-def _open(path: Path, name: str, options: FileOptions) -> Part:
-    with naming(name):
-        with path.open("rb") as file:
-            signature = file.read(4)
-        is_csv = re.search(r"\.[ct]sv$", name, re.IGNORECASE)
-        if (signature == b"PAR1" and not is_csv) or path.suffix.lower() == ".parquet":
-            return ParquetFile(path, name)
-        if signature in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-            return Workbook(path, name, options)
-        return DelimitedFile(path, name, options)
+        yield gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{name} is damaged or cut short, and gzip says: {error}.") from None
 
 
 @contextmanager

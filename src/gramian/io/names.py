@@ -1,13 +1,60 @@
-"""Finding columns by name."""
+"""Reading columns by name from one part after another."""
 
 import difflib
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from gramian.io.parts import Part, folded
+import polars as pl
+
+from gramian.io.locate import naming
+from gramian.io.parts import Part, Piece, folded
+
+_MOST_WITNESSES = 100
 
 
-class Names:
+class NamedParts:
+    """Parts with the same columns, in any order. `hints` are names that keep their letter case."""
+
+    def __init__(self, parts: Sequence[Part], hints: Sequence[str]) -> None:
+        self.parts, self.first, self.hints = parts, parts[0], hints
+        self._headers = [_Header(part, hints) for part in parts]
+        for header in self._headers[1:]:
+            header.require_same(self._headers[0])
+
+    def position(self, name: str) -> int:
+        """In the first part."""
+        return self._headers[0].position(name)
+
+    def dtypes(self, name: str) -> dict[pl.DataType, str]:
+        """The types in which a column's values are stored, each with the first part that has it."""
+        found: dict[pl.DataType, str] = {}
+        for header in self._headers:
+            found.setdefault(header.part.dtype(header.position(name)), header.part.name)
+        found.pop(pl.Null(), None)
+        return found
+
+    def sample(self, names: list[str]) -> Piece:
+        """The first rows. A text file's other columns come too, as they show its decimal mark."""
+        for header in self._headers:
+            columns = header.positions(names)
+            if not header.part.declares_types:
+                others = set(range(len(header.part.header))) - set(columns.values())
+                columns |= {f"\0{j}": j for j in sorted(others)[:_MOST_WITNESSES]}
+            with naming(header.part.name):
+                sample = header.part.sample(columns)
+            if sample.rows.height:
+                break
+        return sample
+
+    def pieces(
+        self, names: list[str], floats: Collection[str] = (), whole: bool = False
+    ) -> Iterator[Piece]:
+        for header in self._headers:
+            with naming(header.part.name):
+                yield from header.part.pieces(header.positions(names), floats, whole)
+
+
+class _Header:
     """Finds a part's columns by name, in another letter case if there is no doubt."""
 
     def __init__(self, part: Part, hints: Collection[str]) -> None:
@@ -37,7 +84,7 @@ class Names:
             advice = f"Its columns are {_listed(header)}."
         raise ValueError(f"There is no column {name!r} in {where}. {advice}")
 
-    def require_same(self, first: "Names") -> None:
+    def require_same(self, first: "_Header") -> None:
         for verb, has, lacks in [("lacks", first, self), ("adds", self, first)]:
             if odd := [
                 has.part.header[j[0]] for k, j in has._alike.items() if k not in lacks._alike

@@ -1,6 +1,6 @@
 """A table in partitions that threads or Dask's workers can read on their own."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from gramian.data.batches import Batches, is_dask
+from gramian.io.column_types import ColumnTypes
+from gramian.io.frames import Frame
+from gramian.io.names import NamedParts
 from gramian.io.parts import SAMPLE_ROWS
 from gramian.io.tables import Table
-from gramian.io.typed import Frame
 
 
 class Placed(NamedTuple):
@@ -54,11 +56,11 @@ def read_in_batches(data: Any, table: Table, names: list[str], client: Any) -> B
     from dask.delayed import delayed
 
     wanted = [data.columns[j] for j in dict.fromkeys(table.positions(names))]
-    model = delayed(table.settled(names))
-    parts = [
-        delayed(_as_table)(number, model, names, part)
-        for number, part in enumerate(_with_fixed_levels(data)[wanted].to_delayed())
-    ]
+    table.settle(names)
+    # As one opaque function, so that Dask does not take the types apart and rebuild them.
+    as_table = delayed(partial(_as_table, table.types, table.source.hints, names))
+    frames = _with_fixed_levels(data)[wanted].to_delayed()
+    parts = [as_table(number, rows) for number, rows in enumerate(frames)]
     return Batches(parts, client=client or True).then(partial(_read, names))
 
 
@@ -69,10 +71,19 @@ def _with_fixed_levels(frame: Any) -> Any:
     return frame.astype(unknown) if unknown else frame
 
 
-def _as_table(number: int, model: Table, names: list[str], rows: Any) -> tuple[int, Table]:
-    part = Frame(rows)
-    part.name = f"partition {number}"
-    return number, model.holding(part, names)
+def _as_table(
+    types: ColumnTypes, hints: Sequence[str], names: list[str], number: int, rows: Any
+) -> tuple[int, Table]:
+    source = NamedParts([Frame(rows, f"partition {number}")], hints)
+    for name in names:
+        expected = types.stored[name]
+        for found, where in source.dtypes(name).items():
+            if found != expected and not (found.is_numeric() and expected == pl.Float64):
+                raise ValueError(
+                    f"Column {name!r} has the type {found} in {where}, but {expected} in the "
+                    "first rows. Give it one type."
+                )
+    return number, Table(source, types, is_partition=True)
 
 
 def _read(names: list[str], partition: tuple[int, Table]) -> Iterator[Placed]:

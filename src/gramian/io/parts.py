@@ -1,12 +1,15 @@
 """What a table is made of: frames or files that give their rows a piece at a time."""
 
+import re
 import unicodedata
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import polars as pl
 
 SAMPLE_ROWS = 1000
+BATCH_ROWS = 1 << 17
 # Missing in any column of a text file. "None" and "N/A" can be answers, so they stay levels.
 MISSING = ["", "NA", "NaN", "#N/A"]
 _PADDING = " \t\r\n\0\xa0"
@@ -16,7 +19,7 @@ class FileOptions(NamedTuple):
     hints: Collection[str]
     encoding: str
     keep_empty: bool
-    lenient: bool = False
+    lenient: bool
 
 
 class Piece(NamedTuple):
@@ -26,29 +29,52 @@ class Piece(NamedTuple):
     label: str  # Such as "sales.csv, line".
     numbers: Sequence[int]
 
+    def head(self, count: int) -> "Piece":
+        return self._replace(rows=self.rows.head(count))
+
     def cell(self, column: str, row: int) -> str:
         return f"{self.label} {self.numbers[row]} holds {self.rows[column][row][:60]!r}"
 
 
-class Part(Protocol):
+class Part(ABC):
     name: str
-    header: list[str]  # May hold repeats, and "" for a column without a name.
-    declares_types: bool
-    separator: str | None
+    #: May hold repeats, and "" for a column without a name.
+    header: list[str]
+    #: False if every cell is text, whatever it spells. Such a part gives its text `tidy`.
+    declares_types = False
+    separator: str | None = None
+    #: How many rows of its file precede this part.
+    start = 0
+
+    @abstractmethod
+    def pieces(
+        self, columns: dict[str, int], floats: Collection[str] = (), whole: bool = False
+    ) -> Iterator[Piece]:
+        """All rows, in order. `columns` gives each wanted name's position in the header.
+
+        Text columns in `floats` may come already parsed. If `whole`, a piece may be of any size.
+        """
+
+    def sample(self, columns: dict[str, int]) -> Piece:
+        """The first rows."""
+        return next(self.pieces(columns)).head(SAMPLE_ROWS)
 
     def dtype(self, position: int) -> pl.DataType:
         """The type in which a column is stored."""
+        return pl.String()
 
     def estimate_rows(self) -> float:
         """About how many rows there are, or 0 if they are in memory already."""
+        return 0
 
-    def sample(self, columns: dict[str, int]) -> Piece:
-        """The first rows. `columns` gives each wanted name's position in the header."""
+    def split(self, length: int) -> Iterator["Part"]:
+        """Runs of at most `length` rows that can be read apart, if the format has such."""
+        yield self
 
-    def pieces(
-        self, columns: dict[str, int], floats: Collection[str] = ()
-    ) -> Iterator[Piece | pl.LazyFrame]:
-        """All rows, in order. Text columns in `floats` may come already parsed."""
+
+def without_index(names: list[str]) -> list[str]:
+    """A pandas index without a name stays without one, whatever Arrow calls it."""
+    return ["" if re.fullmatch(r"__index_level_\d+__", name) else name for name in names]
 
 
 def folded(name: str) -> str:

@@ -8,7 +8,8 @@ import numpy as np
 from gramian.arrays import Array, Floats, Indices
 from gramian.io import faults
 from gramian.io.hashed_rows import HashedRows
-from gramian.io.lines import Chunk, describe, read_chunks
+from gramian.io.lines import Chunk, read_chunks
+from gramian.io.locate import describe
 from gramian.io.scanning import (
     COLON,
     HASH,

@@ -1,65 +1,21 @@
-"""Parts whose columns have types already: frames, dicts of columns and Parquet files."""
+"""Columns in memory: pandas, Polars and Arrow frames, and dicts."""
 
-import copy
-import re
 from collections.abc import Collection, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from gramian.data.batches import is_dask
-from gramian.io.parts import SAMPLE_ROWS, Piece
+from gramian.io.parts import Part, Piece, without_index
 
 
-class ParquetFile:
+class Frame(Part):
+    """Each column is converted when first asked for."""
+
     declares_types = True
-    separator: str | None = None
 
-    def __init__(self, path: Path, name: str) -> None:
-        self.name = name
-        self._path = path.resolve()
-        #: The rows that this part stands for: where they start and, unless all, how many.
-        self.start = 0
-        self._length: int | None = None
-        schema = self._scan.collect_schema()
-        self.header, self._dtypes = _header(schema.names()), schema.dtypes()
-
-    @property
-    def _scan(self) -> pl.LazyFrame:
-        scan = pl.scan_parquet(self._path, glob=False, hive_partitioning=False)
-        return scan if self._length is None else scan.slice(self.start, self._length)
-
-    def estimate_rows(self) -> int:
-        return self._scan.select(pl.len()).collect().item()
-
-    def slices(self, length: int) -> Iterator["ParquetFile"]:
-        for start in range(0, self.estimate_rows() or 1, length):
-            part = copy.copy(self)
-            part.start, part._length = start, length
-            yield part
-
-    def dtype(self, position: int) -> pl.DataType:
-        return self._dtypes[position]
-
-    def sample(self, columns: dict[str, int]) -> Piece:
-        rows = next(self.pieces(columns)).head(SAMPLE_ROWS).collect()
-        return Piece(rows, f"{self.name}, row", range(1, rows.height + 1))
-
-    def pieces(
-        self, columns: dict[str, int], floats: Collection[str] = ()
-    ) -> Iterator[pl.LazyFrame]:
-        yield self._scan.select(pl.nth(j).alias(name) for name, j in columns.items())
-
-
-class Frame:
-    """Columns in memory. Each is converted when first asked for."""
-
-    name = "the data"
-    declares_types = True
-    separator: str | None = None
-
-    def __init__(self, data: Any) -> None:
+    def __init__(self, data: Any, name: str = "the data") -> None:
         if is_dask(data):
             raise TypeError("Only fit takes a Dask frame. Pass its files, or call compute().")
         if isinstance(data, pl.LazyFrame):
@@ -77,21 +33,16 @@ class Frame:
                 "data must be a data frame, a dict of columns, or the path of a file, "
                 f"not {type(data).__name__}."
             )
-        self.header = _header([str(name) for name, _ in columns])
+        self.name, self.header = name, without_index([str(key) for key, _ in columns])
         self._given = [values for _, values in columns]
         self._converted: dict[int, pl.Series] = {}
 
     def dtype(self, position: int) -> pl.DataType:
         return self._column(position).dtype
 
-    def estimate_rows(self) -> float:
-        return 0
-
-    def sample(self, columns: dict[str, int]) -> Piece:
-        piece = next(self.pieces(columns))
-        return piece._replace(rows=piece.rows.head(SAMPLE_ROWS))
-
-    def pieces(self, columns: dict[str, int], floats: Collection[str] = ()) -> Iterator[Piece]:
+    def pieces(
+        self, columns: dict[str, int], floats: Collection[str] = (), whole: bool = False
+    ) -> Iterator[Piece]:
         series = {name: self._column(j) for name, j in columns.items()}
         lengths = {len(column): name for name, column in series.items()}
         if len(lengths) > 1:
@@ -112,14 +63,7 @@ class Frame:
         return self._converted[position]
 
 
-def _header(names: list[str]) -> list[str]:
-    """A pandas index without a name stays without one, whatever Arrow calls it."""
-    return ["" if re.fullmatch(r"__index_level_\d+__", name) else name for name in names]
-
-
 def _series(values: Any) -> pl.Series:
-    import numpy as np
-
     if isinstance(values, pl.Series):
         return values
     if hasattr(values, "isna"):
@@ -142,8 +86,6 @@ def _series(values: Any) -> pl.Series:
 
 def _from_pandas(column: Any) -> pl.Series:
     """By way of NumPy, since Polars' own conversion needs PyArrow."""
-    import numpy as np
-
     dtype, array = column.dtype, getattr(column, "array", column)
     if hasattr(dtype, "categories"):
         codes = pl.Series(array.codes)
@@ -163,8 +105,6 @@ def _from_pandas(column: Any) -> pl.Series:
 
 
 def _from_objects(values: list[Any]) -> pl.Series:
-    import numpy as np
-
     kinds = set(map(type, values)) - {type(None)}
     if kinds != {str}:
         values = [
