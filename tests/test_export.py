@@ -164,6 +164,7 @@ NEW = pl.concat(
         "spline(x, 2):poly(z, 2) + poly(x, 2):h:spline(i, 2) + x:z",
         "C(i) * flag + I(flag * x) + C(dose) + C(code)",
         "C(i * 2 - 1) + log(digits)",
+        'C(g, ref="c") * C(i, ref=3) + C(code)',
         "day + moment",
         "C(day) + spline(moment, 3)",
         "spline(z, 60)",
