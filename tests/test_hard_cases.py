@@ -1,5 +1,7 @@
 """Small inputs on which linear-model fits often go wrong without saying so."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, PredefinedSplit
 from sklearn.preprocessing import StandardScaler
 
 import gramian as g
@@ -38,6 +40,12 @@ VALIDATED = [
     (g.LassoCV(), y),
     (g.ElasticNetCV(), y),
     (g.LogisticRegressionCV(), yb),
+]
+STREAMING = [
+    (g.SGDRegressor(random_state=0), y),
+    (g.SGDClassifier(random_state=0), yb),
+    (g.FTRLRegressor(), y),
+    (g.FTRLClassifier(), yb),
 ]
 
 
@@ -162,6 +170,23 @@ def test_sparse_equals_dense(store, solver):
     matches(g.Ridge(solver=solver).fit(X, y), [2.980321, 8.793142e-6, -1.993231, 0.613785])
 
 
+@pytest.mark.parametrize(("model", "target"), STREAMING)
+def test_wide_indices_and_read_only_input_in_a_stream(model, target, tmp_path):
+    narrow, wide = sparse.csr_array(Z), sparse.csr_array(Z)
+    wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+    np.save(tmp_path / "X.npy", Z)
+    target, weights = target.copy(), w + 1.0
+    for array in (wide.data, wide.indices, wide.indptr, target, weights):
+        array.flags.writeable = False
+    for plain, X in ((narrow, wide), (Z, np.load(tmp_path / "X.npy", mmap_mode="r"))):
+        expected, found = (
+            clone(model).fit(V, target, sample_weight=weights).partial_fit(V, target)
+            for V in (plain, X)
+        )
+        assert_array_equal(coefficients(found), coefficients(expected))
+        assert_allclose(found.predict(X), expected.predict(plain), rtol=1e-12)
+
+
 @pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED)
 def test_wide_indices_and_read_only_input(model, target, tmp_path):
     weights = w + 1.0
@@ -177,12 +202,13 @@ def test_wide_indices_and_read_only_input(model, target, tmp_path):
         )
 
 
-@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED)
+@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED + STREAMING)
 def test_the_callers_arrays_are_not_changed(model, target):
     given = T.copy(), target.astype(float), w.astype(float)
     unsorted = sparse.csr_matrix(T)[:, ::-1]
     before = unsorted.indices.copy(), unsorted.data.copy()
-    model.fit(*given).fit(unsorted, *given[1:])
+    for X in (given[0], unsorted):
+        model.fit(X, given[1], sample_weight=given[2]).score(X, *given[1:])
     for now, then in zip(
         (*given, unsorted.indices, unsorted.data), (T, target, w, *before), strict=True
     ):
@@ -195,15 +221,26 @@ def test_weights_are_repeats(model, target):
     assert_allclose(coefficients(model.fit(Z, target, w)), repeated, rtol=1e-7, atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("model", "target"), [*VALIDATED, (g.LogisticRegressionCV(class_weight="balanced"), yb)]
+)
+def test_weights_are_repeats_when_folds_keep_repeats_together(model, target):
+    folds = np.arange(60) % 4
+    weighted = clone(model).set_params(cv=PredefinedSplit(folds)).fit(Z, target, w)
+    repeated = clone(model).set_params(cv=PredefinedSplit(folds.repeat(w)))
+    repeated.fit(Z.repeat(w, 0), target.repeat(w))
+    assert_allclose(coefficients(weighted), coefficients(repeated), rtol=1e-7, atol=1e-10)
+
+
 def test_weighted_least_squares():
     matches(g.LinearRegression().fit(Z, y, w), [3.012847, 0.896281, -1.983426, 0.723704])
 
 
 @pytest.mark.parametrize("weights", [-w, np.where(w == 1, np.nan, w), 0 * w])
-@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED)
+@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED + STREAMING)
 def test_bad_weights(model, target, weights):
     with pytest.raises(ValueError, match="sample_weight"):
-        model.fit(Z, target, weights)
+        model.fit(Z, target, sample_weight=weights)
 
 
 def test_standardisation_stays_inside_each_fold():
@@ -227,13 +264,23 @@ def test_a_training_fold_lacks_a_class(l1_ratio):
     assert np.log(1e-5) <= model.scores_.min() <= 2 / 12 * np.log(1e-5)
 
 
+@pytest.mark.parametrize("count", [2, 3])
+def test_validation_clips_probabilities_at_both_ends(count):
+    labels = np.tile(np.arange(count), 10)
+    X = 1e4 * np.eye(count)[labels]
+    labels[0] = 1  # The first fold tests one row that is certainly wrong, the second a right one.
+    splits = [(np.arange(2, len(X)), [row]) for row in (0, 1)]
+    scores = g.LogisticRegressionCV(Cs=[1e4], cv=splits).fit(X, labels).scores_
+    assert_allclose(scores.ravel(), np.log([1e-5, 1 - 1e-5]))
+
+
 def test_reordered_columns_are_not_matched_by_position():
     frame = pd.DataFrame(Z, columns=list("abc"))
     with pytest.raises(ValueError, match="same order"):
         g.Ridge().fit(frame, y).predict(frame[["c", "a", "b"]])
 
 
-@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED)
+@pytest.mark.parametrize(("model", "target"), BATCH + VALIDATED + STREAMING)
 def test_nan_in_y(model, target):
     with pytest.raises(ValueError, match="y contains NaN, first in row 5"):
         model.fit(Z, np.where(np.arange(60) == 5, np.nan, target))
@@ -242,6 +289,28 @@ def test_nan_in_y(model, target):
 def test_far_tails():
     model, far = g.LogisticRegression().fit(Z, yb), [[0, -30, 0], [0, -1000, 0]]
     assert_allclose(model.predict_log_proba(far)[:, 0], -model.decision_function(far))
+    assert np.isfinite(model.predict_log_proba(far)).all()
+
+
+@pytest.mark.parametrize(
+    "model",
+    [g.SGDClassifier("log_loss", shuffle=False, max_iter=1, tol=None), g.FTRLClassifier()],
+)
+def test_resuming_and_label_codes(model):
+    whole = clone(model).fit(Z, yb)
+    for labels in (yb, 2 * yb - 1):
+        half = clone(model).partial_fit(Z[:30], labels[:30], np.unique(labels))
+        resumed = pickle.loads(pickle.dumps(half)).partial_fit(Z[30:], labels[30:])
+        assert_array_equal(coefficients(resumed), coefficients(whole))
+
+
+def test_a_stream_keeps_the_index_base_of_its_svmlight_file(tmp_path):
+    (tmp_path / "train.svm").write_text("1 0:1 2:5\n0 1:2\n")
+    (tmp_path / "test.svm").write_text("1 2:5\n")
+    g.stream(tmp_path / "train.svm", bits=10, l1=0).save(tmp_path / "model.json")
+    model = g.load(tmp_path / "model.json")
+    second, third = model.predict(sparse.csr_array([[0, 5.0, 0], [0, 0, 5.0]]))
+    assert model.predict(tmp_path / "test.svm")[0] == third > second
 
 
 @pytest.mark.parametrize(

@@ -338,6 +338,20 @@ def test_hubers_sandwich():
     assert_allclose(found["std_error"], np.linalg.norm(spread, axis=1) * np.sqrt(60 / 56), 1e-5)
 
 
+def test_hubers_default_penalty_is_too_slight_to_cost_the_p_values():
+    expected = infer(g.HuberRegressor(alpha=0), Z, y, w)
+    assert_allclose(infer(g.HuberRegressor(), Z, y, w)[:, 1:], expected[:, 1:], 1e-4)
+
+
+@pytest.mark.parametrize(("alpha", "unit"), [(1, 1), (1e-4, 1e-3)])
+def test_a_huber_penalty_that_matters_is_named(alpha, unit):
+    model = g.HuberRegressor(alpha=alpha)
+    with pytest.warns(InferenceWarning, match="fit with alpha=0"):
+        found = infer(model, Z * unit, y)
+    assert found["p_value"].is_null().all()
+    assert_allclose(found["estimate"][1:], model.coef_, 1e-5)
+
+
 def test_quantile_errors_approach_the_asymptotic_ones():
     rng = np.random.default_rng(1)
     X = rng.standard_normal((20_000, 2))
@@ -355,7 +369,6 @@ def test_quantile_errors_approach_the_asymptotic_ones():
         (g.RidgeCV(), y),
         (g.LassoCV(), y),
         (g.ElasticNetCV(l1_ratio=[0.3, 0.9]), y),
-        (g.HuberRegressor(), y),
         (g.QuantileRegressor(alpha=0.01), y),
         (g.PoissonRegressor(standardize=True), yc),
         (g.LogisticRegression(class_weight="balanced"), yb),

@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import make_scorer
+from sklearn.model_selection import GridSearchCV, LeaveOneOut
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -170,3 +171,70 @@ def test_pipeline_search_and_pickle():
     search = GridSearchCV(pipeline, {"lasso__alpha": [10, 0.01]}).fit(Z, y)
     assert search.best_params_ == {"lasso__alpha": 0.01}
     assert_array_equal(pickle.loads(pickle.dumps(search)).predict(Z), search.predict(Z))
+
+
+@pytest.mark.parametrize("C", [1, np.inf])
+@pytest.mark.parametrize("count", [3, 4])
+@pytest.mark.parametrize("absent", [0, 2])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_class_of_no_weight_has_probability_zero(C, count, absent, store):
+    labels, offset = yc % count, np.random.default_rng(0).random((60, count))
+    kept, others = labels != absent, np.arange(count) != absent
+    fewer = offset[:, others] if count > 3 else np.diff(offset[:, others])[:, 0]
+    expected = g.LogisticRegression(C=C).fit(Z[kept], labels[kept], offset=fewer[kept])
+    model = g.LogisticRegression(C=C, warm_start=True).fit(store(Z), labels, kept, offset)
+    found = model.predict_proba(store(Z), offset)
+    assert model.classes_.tolist() == list(range(count))
+    assert not found[:, absent].any()
+    assert_allclose(found[:, others], expected.predict_proba(Z, fewer), rtol=1e-6)
+    assert_array_equal(model.predict(Z), expected.predict(Z))
+    assert_allclose(
+        g.infer(model, Z, labels, kept, offset)["std_error"],
+        g.infer(expected, Z[kept], labels[kept], offset=fewer[kept])["std_error"],
+    )
+    assert model.fit(Z, labels).predict_proba(Z).all()
+
+
+@pytest.mark.parametrize("scoring", ["neg_log_loss", "neg_brier_score"])
+def test_validation_leaves_out_a_class_of_no_weight(scoring):
+    model = g.LogisticRegressionCV(Cs=3, scoring=scoring, class_weight={1: 0}).fit(Z, yc % 4)
+    direct = g.LogisticRegression(C=model.C_).fit(Z[yc % 4 != 1], yc[yc % 4 != 1] % 4)
+    assert_allclose(model.predict_proba(Z), np.insert(direct.predict_proba(Z), 1, 0, 1), 1e-6)
+    assert model.coefs_paths_.shape == (5, 1, 3, 4, 4)
+
+
+@pytest.mark.parametrize("model", [g.RidgeCV(), g.RidgeCV(cv=3), g.LogisticRegressionCV(Cs=3)])
+@pytest.mark.parametrize("wrap", [False, True])
+def test_a_scorer_need_not_take_weights(model, wrap):
+    def metric(truth, predicted):
+        return -np.abs(truth - predicted).mean()
+
+    scoring = make_scorer(metric) if wrap else lambda fit, X, y: metric(y, fit.predict(X))
+    model = clone(model).set_params(scoring=scoring)
+    expected = coefficients(model.fit(Z, yb))
+    with pytest.warns(UserWarning, match="takes no sample_weight"):
+        assert_allclose(coefficients(model.fit(Z, yb, np.ones(60))), expected)
+
+
+def test_folds_of_one_row_are_scored_by_their_squared_error():
+    alphas = np.logspace(-2, 2, 9)
+    folds, closed = (g.RidgeCV(alphas, cv=cv).fit(Z, y) for cv in (LeaveOneOut(), None))
+    assert folds.alpha_ == closed.alpha_
+    assert folds.best_score_ == pytest.approx(closed.best_score_)
+
+
+def test_a_subclass_may_override_the_decision_function_as_in_scikit_learn():
+    class Contrary(g.LogisticRegression):
+        def decision_function(self, X):
+            return -super().decision_function(X)
+
+    plain, contrary = g.LogisticRegression().fit(Z, yb), Contrary().fit(Z, yb)
+    assert_array_equal(contrary.predict(Z), 1 - plain.predict(Z))
+    assert_allclose(contrary.predict_proba(Z), plain.predict_proba(Z)[:, ::-1])
+
+
+@pytest.mark.parametrize(("ratios", "axis"), [(None, ()), ((0.0,), (1,)), ((0.2, 0.8), (2,))])
+def test_legacy_attributes_have_an_axis_of_ratios_unless_they_are_none(ratios, axis):
+    model = g.LogisticRegressionCV(Cs=3, l1_ratios=ratios, use_legacy_attributes=True).fit(Z, yb)
+    assert model.coefs_paths_[1].shape == (5, 3, *axis, 4)
+    assert model.scores_[1].shape == model.n_iter_[0].shape == (5, 3, *axis)

@@ -1,18 +1,20 @@
 """Stochastic, mini-batch and full-batch descent."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, special
-from sklearn import datasets, linear_model, svm
+from scipy import optimize, sparse, special
+from sklearn import datasets, linear_model, model_selection, svm
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gramian
 from gramian import SGDClassifier, SGDRegressor
 from gramian.losses import margin
+from gramian.solvers import stochastic
 from gramian.solvers.stochastic_kernels import shuffle
 
 from support import OLS, Objective, T, Z, coefficients, correlated, w, y, yb
@@ -30,8 +32,6 @@ def excused(estimator):
     return {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
 
 
-# Some checks fit data that a line separates or fits exactly, where descent says it is still going.
-@pytest.mark.filterwarnings("ignore::gramian.ConvergenceWarning")
 @parametrize_with_checks(
     [
         SGDRegressor(),
@@ -42,7 +42,11 @@ def excused(estimator):
     expected_failed_checks=excused,
 )
 def test_scikit_learn_check(estimator, check):
-    check(estimator)
+    with warnings.catch_warnings():
+        if "sample_weight_equivalence" in check.func.__name__:
+            # These have more columns than rows, where plain full-batch steps are truly slow.
+            warnings.filterwarnings("ignore", "Solver 'gd' did not converge")
+        check(estimator)
 
 
 @pytest.mark.parametrize(
@@ -323,16 +327,77 @@ def test_class_weights_are_row_weights():
     assert_array_equal(model.coef_, plain.coef_)
 
 
-def test_a_stall_far_from_the_optimum_is_reported():
+@pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_iris])
+@pytest.mark.parametrize("ratio", [0, 1])
+def test_the_defaults_reach_the_optimum_on_raw_correlated_columns(load, ratio):
+    X, labels = load(return_X_y=True)
+    model = SGDClassifier("log_loss", penalty="elasticnet", l1_ratio=ratio, random_state=0)
+    model.fit(X, labels)
+    ours = least = 0
+    for k, label in enumerate(model.classes_[-len(model.coef_) :]):
+        own = (labels == label) * 1
+        direct = gramian.LogisticRegression(C=1e4 / len(X), l1_ratio=ratio).fit(X, own)
+        objective = Objective("binomial", X, own, 1e-4 * ratio, 1e-4 * (1 - ratio))
+        ours += objective.value(model.intercept_[k], model.coef_[k])
+        least += objective.value(direct.intercept_, direct.coef_[0])
+    assert 1 - least / ours <= min(0.01, model.solution_.certificate + 1e-9)
+
+
+@pytest.mark.parametrize("load", [datasets.load_breast_cancer, datasets.load_iris])
+def test_the_default_hinge_is_silent_and_accurate_on_raw_columns(load):
+    X, labels = load(return_X_y=True)
+    assert SGDClassifier(random_state=0).fit(X, labels).score(X, labels) > 0.96
+
+
+def test_the_hinge_with_l1_reaches_its_linear_programme():
     X, labels = datasets.load_breast_cancer(return_X_y=True)
+    (n, d), signs = X.shape, 2 * labels - 1
+    margins = signs[:, None] * np.c_[np.ones(n), X]
+    costs = np.r_[0, [1e-4] * d, 0, [1e-4] * d, [1 / n] * n]
+    least = optimize.linprog(costs, -np.c_[margins, -margins, np.eye(n)], -np.ones(n)).fun
+    model = SGDClassifier(penalty="l1", random_state=0).fit(X, labels)
+    losses = np.maximum(0, 1 - signs * model.decision_function(X))
+    ours = losses.mean() + 1e-4 * abs(model.coef_).sum()
+    assert 0 <= 1 - least / ours <= min(0.01, model.solution_.certificate)
+
+
+def test_partial_fit_goes_on_from_a_finished_fit():
+    X, labels = datasets.load_breast_cancer(return_X_y=True)
+    model = SGDClassifier("log_loss", random_state=0).fit(X, labels)
+    before = model.decision_function(X)
+    assert model.solution_.solver != "sgd"
+    model.partial_fit(X[:1], labels[:1], sample_weight=[1e-9])
+    assert_allclose(model.decision_function(X), before, atol=1e-3)
+
+
+def test_a_fit_that_stays_short_of_the_optimum_says_so(monkeypatch):
+    X, labels = datasets.load_breast_cancer(return_X_y=True)
+    with pytest.warns(gramian.SeparationWarning):
+        SGDClassifier("log_loss", penalty=None, random_state=0).fit(X, labels)
+    monkeypatch.setattr(stochastic, "_MOST_NEWTON_STEPS", 1)
     with pytest.warns(gramian.ConvergenceWarning, match="stalled"):
-        model = SGDClassifier("log_loss", random_state=0).fit(X, labels)
-    direct = gramian.LogisticRegression(C=1e4 / len(X)).fit(X, labels)
-    ours, least = (
-        Objective("binomial", X, labels, l2=1e-4).value(m.intercept_, m.coef_[0])
-        for m in (model, direct)
+        SGDClassifier(random_state=0).fit(X, labels)
+
+
+def test_early_stopping_trains_on_the_other_rows_in_their_order():
+    options = {"eta0": 0.01, "max_iter": 3, "tol": None, "shuffle": False, "random_state": 1}
+    train = np.sort(model_selection.train_test_split(range(60), test_size=0.1, random_state=1)[0])
+    assert_array_equal(
+        SGDRegressor(early_stopping=True, **options).fit(Z, y).coef_,
+        SGDRegressor(**options).fit(Z[train], y[train]).coef_,
     )
-    assert 0.01 < 1 - least / ours <= model.solution_.certificate
+
+
+def test_averaging_changes_nothing_before_it_starts():
+    plain, late = (SGDRegressor(shuffle=False, average=a).partial_fit(Z, y) for a in (False, 61))
+    assert_array_equal(late.coef_, plain.coef_)
+
+
+def test_under_a_given_step_two_passes_are_two_calls():
+    options = {"learning_rate": "optimal", "alpha": 0.01, "shuffle": False}
+    calls = SGDClassifier(**options).partial_fit(Z, yb, [0, 1]).partial_fit(Z, yb)
+    passes = SGDClassifier(max_iter=2, tol=None, **options).fit(Z, yb)
+    assert_array_equal(passes.coef_, calls.coef_)
 
 
 def test_stopping_rules():

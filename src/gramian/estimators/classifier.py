@@ -14,6 +14,8 @@ from gramian.data.labels import encode_labels
 from gramian.estimators.base import LinearModel
 from gramian.solvers import Solution
 
+_SIGNS = np.array([-1.0, 1.0])
+
 
 class Classifier(ClassifierMixin, LinearModel):
     class_weight: Any = None
@@ -25,7 +27,7 @@ class Classifier(ClassifierMixin, LinearModel):
         return scores[:, 0] if scores.shape[1:] == (1,) else scores
 
     def predict(self, X: Any, offset: Any = None) -> Array:
-        scores = self.decision_function(X, offset)
+        scores = decisions(self, X, offset)
         return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
 
     def sparsify(self) -> Self:
@@ -57,14 +59,19 @@ class Classifier(ClassifierMixin, LinearModel):
         if self.class_weight == "balanced":
             factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
         else:
-            factors = compute_class_weight(self.class_weight, classes=classes, y=classes)
-            inputs.as_weights(factors, len(classes), "class_weight")
+            factors = self._class_factors()
         if np.count_nonzero(totals * factors) < 2:
             raise ValueError(
                 "y must have at least 2 classes with positive weight, but it has only one class: "
                 f"{classes[np.argmax(totals * factors)]}. Add rows of another class."
             )
         return factors[codes] if weights is None else factors[codes] * weights
+
+    def _class_factors(self) -> Floats:
+        """A weight for each class, from a dict."""
+        factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+        inputs.as_weights(factors, len(factors), "class_weight")
+        return factors
 
     def _store(self, solution: Solution) -> None:
         super()._store(solution)
@@ -74,15 +81,18 @@ class Classifier(ClassifierMixin, LinearModel):
 class Probabilistic:
     """Probabilities for a classifier whose decision function is a logit."""
 
-    decision_function: Any
-
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """A column of probabilities for each of `classes_`."""
-        return probabilities(self.decision_function(X, offset))
+        return probabilities(decisions(self, X, offset))
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithm of `predict_proba`, finite even in the far tails."""
-        return log_probabilities(self.decision_function(X, offset))
+        return log_probabilities(decisions(self, X, offset))
+
+
+def decisions(model: Any, X: Any, offset: Any) -> Floats:
+    """A subclass written for scikit-learn may override `decision_function` without an offset."""
+    return model.decision_function(X) if offset is None else model.decision_function(X, offset)
 
 
 def probabilities(scores: Floats) -> Floats:
@@ -97,6 +107,3 @@ def log_probabilities(scores: Floats) -> Floats:
     if scores.ndim == 2:
         return special.log_softmax(scores, axis=1)
     return special.log_expit(scores[:, None] * _SIGNS)
-
-
-_SIGNS = np.array([-1.0, 1.0])

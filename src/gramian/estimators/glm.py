@@ -44,8 +44,7 @@ class _Generalised(Regressor, Iterative):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        power = self._power()
-        tags.target_tags.positive_only = parameters.POSITIVE.allows(power)
+        tags.target_tags.positive_only = parameters.POSITIVE.allows(self._power())
         return tags
 
 

@@ -23,20 +23,12 @@ class Incremental(LinearModel):
 
         The model keeps a triangular matrix with a side for each column, and none of the rows.
         """
-        return self._fit(X, y, sample_weight, offset, True, reset=not hasattr(self, "coef_"))
+        reset = not hasattr(self, "coef_")
+        return self._fit_by(self._add_rows, X, y, sample_weight, offset, reset=reset)
 
-    def _solve_on(self, data: Source) -> Solution:
-        raise NotImplementedError
-
-    def _solve(
-        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
-    ) -> Solution:
+    def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None) -> Solution:
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
-        if more:
-            self._seen = seen = self._with_earlier_rows(data)
-            solution = self._solve_on(seen.as_rows())
-            return solution._replace(coef=seen.unshift(solution.coef))
-        solution = self._solve_on(data)
+        solution = self._minimise(data)
         keep = (
             solution.solver not in ("qr", "svd")
             and data.width <= _WIDEST_KEPT
@@ -44,6 +36,14 @@ class Incremental(LinearModel):
         )
         self._seen = RunningSquares.of(data, data.known["gram"]) if keep else None
         return solution
+
+    def _add_rows(
+        self, X: Block, y: Array, weights: Array | None, offset: Array | None
+    ) -> Solution:
+        data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
+        self._seen = seen = self._with_earlier_rows(data)
+        solution = self._minimise(seen.as_rows())
+        return solution._replace(coef=seen.unshift(solution.coef))
 
     def _with_earlier_rows(self, data: Source) -> RunningSquares:
         if data.width > LARGEST_MATRIX:
@@ -58,10 +58,8 @@ class Incremental(LinearModel):
                 "This model's fit kept too little of its rows for partial_fit to go on from. "
                 "Start from a new model, and give it all the rows through partial_fit."
             )
-        if (batch.target_shift.shape, batch.has_intercept) != (
-            self._seen.target_shift.shape,
-            self._seen.has_intercept,
-        ):
+        same_targets = batch.target_shift.shape == self._seen.target_shift.shape
+        if not same_targets or batch.has_intercept != self._seen.has_intercept:
             raise ValueError(
                 "The columns of y, or fit_intercept, have changed. Call fit to start again."
             )

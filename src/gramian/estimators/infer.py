@@ -1,6 +1,7 @@
 """The coefficient table of a fitted estimator."""
 
 import copy
+import warnings
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,6 +13,7 @@ from gramian.arrays import Array, Floats
 from gramian.data import inputs
 from gramian.data.block import Block
 from gramian.estimators.base import ConvergenceWarning, LinearModel, SeparationWarning
+from gramian.estimators.logistic import LogLoss
 from gramian.estimators.robust import HuberRegressor
 from gramian.inference import clusters, sandwich, tables
 from gramian.inference.analyse import analyse
@@ -20,6 +22,7 @@ from gramian.runtime.threads import use_threads
 from gramian.solvers import Problem, Settings, Solution, Status, solve
 from gramian.solvers.huber_scale import fit_huber
 from gramian.solvers.objective import Objective
+from gramian.solvers.problem import LARGEST_MATRIX
 
 _FINISH = Settings(tol=1e-12)
 
@@ -43,20 +46,19 @@ def infer(
     columns of labels, and `lags` is Newey-West's. Weights are precision weights.
 
     A penalised fit has no p-values, and many defaults are penalties: for tests use
-    `LogisticRegression(C=np.inf)`, and `alpha=0` in Huber, quantile and generalised linear models.
+    `LogisticRegression(C=np.inf)`, and `alpha=0` in quantile and generalised linear models.
+    Huber's default penalty is so slight that it is dropped, unless it would change the estimates.
     """
     sandwich.choose(se, cluster, lags)
     model = _private_copy(estimator)
-    block = model._read_design(X, reset=False)
-    weights = inputs.as_weights(sample_weight, block.n_rows)
-    y, weights = model._read_target(y, weights, block.n_rows)
+    block, y, weights, offset = model._read(X, y, sample_weight, offset, reset=False)
     if y.ndim == 2 and y.shape[1] > 1:
         raise ValueError(f"y has {y.shape[1]} columns. Fit and infer one target at a time.")
-    y, classes = y.ravel(), getattr(model, "classes_", ())
-    if not np.array_equal(classes, getattr(estimator, "classes_", ())):
+    if y.ndim == 2:
+        y, offset = y[:, 0], None if offset is None else offset[:, 0]
+    classes = _fitted_classes(model)
+    if not np.array_equal(classes, _fitted_classes(estimator)):
         _refuse("y has other classes")
-    if offset is not None:
-        offset = model._read_offset(offset, y)
     if cluster is not None:
         observed = slice(None) if weights is None else weights > 0
         cluster = [labels[observed] for labels in clusters.as_columns(cluster, len(y))]
@@ -64,6 +66,8 @@ def infer(
         try:
             problem, start, names = _restate(model, block, y, weights, offset)
             problem, solution = _finish(model, problem, start)
+            if isinstance(model, HuberRegressor) and problem.penalty.l2.any():
+                problem, solution = _without_slight_ridge(model, problem, solution)
         except errors.NonFiniteError:
             inputs.explain_non_finite(block, model._names())
         solution._replace(dependent=()).warn(names, ConvergenceWarning, SeparationWarning)
@@ -93,7 +97,7 @@ def _restate(
 ) -> tuple[Problem, Floats, list[str]]:
     """The problem that the estimator solved, its answer, and the names of its columns."""
     data = inputs.in_memory(X, y, weights, offset, model.fit_intercept)
-    problem = model._problem(data, *_strengths(model, data.total_weight))
+    problem = model._problem(data, *model._strengths(data.total_weight))
     columns = np.arange(data.width)
     if model._encoding is not None:
         columns = model._encoding.without_baselines(problem.penalty.free, model.fit_intercept)
@@ -102,18 +106,8 @@ def _restate(
     return problem.take(columns), model.solution_.coef.reshape(problem.shape)[columns], names
 
 
-def _strengths(model: Any, total_weight: float) -> tuple[float, float]:
-    """The penalty that was given, or else the one that cross-validation chose."""
-    if hasattr(model, "C_"):
-        strength, ratio = 1 / (np.ravel(model.C_)[0] * total_weight), np.ravel(model.l1_ratio_)[0]
-    elif hasattr(model, "mse_path_"):
-        strength, ratio = model.alpha_, getattr(model, "l1_ratio_", 1.0)
-    elif hasattr(model, "alpha_") or type(model)._strengths is LinearModel._strengths:
-        alpha = getattr(model, "alpha_", getattr(model, "alpha", 0.0))
-        strength, ratio = np.ravel(alpha)[0] / total_weight, 0.0
-    else:
-        return model._strengths(total_weight)
-    return strength * ratio, strength * (1 - ratio)
+def _fitted_classes(model: Any) -> Any:
+    return model.classes_[model._fitted_classes] if isinstance(model, LogLoss) else ()
 
 
 def _finish(model: LinearModel, problem: Problem, start: Floats) -> tuple[Problem, Solution]:
@@ -134,9 +128,33 @@ def _finish(model: LinearModel, problem: Problem, start: Floats) -> tuple[Proble
         np.append(solution.coef, solution.loss), np.append(start, stored.loss), 1e-9, 0
     ):
         _require_same_data(before, stored, solution)
-    if solution.status is Status.STALLED and solution.certificate <= model.tol:
-        solution = solution._replace(status=Status.CONVERGED)
+    return problem, _within(model.tol, solution)
+
+
+def _without_slight_ridge(
+    model: HuberRegressor, problem: Problem, solution: Solution
+) -> tuple[Problem, Solution]:
+    """The unpenalised fit, if the penalty moves it by under 1% of a standard error."""
+    data, penalty = problem.data, problem.penalty.scaled(0.0)
+    if data.width < min(data.n_rows, LARGEST_MATRIX):
+        free, scale = fit_huber(data, model.epsilon, penalty, _FINISH, solution.coef)
+        unpenalised = Problem(data, Huber(model.epsilon * scale), penalty)
+        rise = Objective(unpenalised).at(data.centre(solution.coef)).loss - free.loss
+        if 2 * data.n_rows * rise <= (0.01 * scale) ** 2:
+            return unpenalised, _within(model.tol, free)
+    warnings.warn(
+        f"alpha={model.alpha} shrinks the estimates, so there are no p-values or intervals. "
+        "For tests, fit with alpha=0.",
+        errors.InferenceWarning,
+        stacklevel=errors.caller_depth(),
+    )
     return problem, solution
+
+
+def _within(tol: float, solution: Solution) -> Solution:
+    """Rounding may stop a fit short of full precision, and yet within the estimator's `tol`."""
+    met = solution.status is Status.STALLED and solution.certificate <= tol
+    return solution._replace(status=Status.CONVERGED) if met else solution
 
 
 def _require_same_data(problem: Problem, stored: Solution, finished: Solution) -> None:

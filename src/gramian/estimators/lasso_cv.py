@@ -1,6 +1,7 @@
 """LassoCV and ElasticNetCV."""
 
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,8 @@ from gramian.data.source import Source
 from gramian.estimators.base import LinearModel
 from gramian.estimators.least_squares import ElasticNet, SparseSquares
 from gramian.estimators.options import Iterative, estimator
-from gramian.estimators.validated import Folds, Validated
+from gramian.estimators.scoring import Given
+from gramian.estimators.validated import Folds, Validated, best_of
 from gramian.selection.grid import automatic_grid, threshold
 from gramian.solvers import Solution
 
@@ -32,29 +34,32 @@ class _ValidatedSquares(Validated, SparseSquares, Iterative, Folds):
 
     _read_target = LinearModel._read_target
 
-    def _solve(
-        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
+    def _select(
+        self, given: Given, X: Block, y: Array, weights: Array | None, offset: Array | None
     ) -> Solution:
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
-        folds = self._folds(data, y, weights, more[0]["groups"])
+        folds = self._folds(data, y, weights, given.groups)
         ratios = np.atleast_1d(self.l1_ratio).tolist()
         grids = [self._grid(data, ratio) for ratio in ratios]
         runs = [
-            self._validate_path(folds, grid, lambda _, ratio=ratio: (ratio, 1 - ratio))  # type: ignore[misc]
+            self._validate_path(folds, grid, partial(_unit, ratio))
             for ratio, grid in zip(ratios, grids, strict=True)
         ]
-        best = int(np.argmin([run.mean[run.choose("min")] for run in runs]))
+        best = best_of(runs)
         run, grid, ratio = runs[best], grids[best], ratios[best]
         self.alphas_ = grid if len(ratios) == 1 or np.ndim(self.alphas) else np.array(grids)
         self.mse_path_ = run.errors.T if len(ratios) == 1 else np.array([r.errors.T for r in runs])
         self.cv_mean_, self.cv_se_ = run.mean, run.standard_error
-        self.alpha_min_, self.alpha_1se_ = (
-            float(grid[run.choose(rule)]) for rule in ("min", "1se")
-        )
+        self.alpha_min_ = float(grid[run.choose("min")])
+        self.alpha_1se_ = float(grid[run.choose("1se")])
         self.alpha_ = self.alpha_min_ if self.rule == "min" else self.alpha_1se_
         if "l1_ratio" in self.__dict__:
             self.l1_ratio_ = ratio
-        return self._minimise(data, self.alpha_ * ratio, self.alpha_ * (1 - ratio))
+        return self._minimise(data)
+
+    def _strengths(self, total_weight: float) -> tuple[float, float]:
+        ratio = getattr(self, "l1_ratio_", 1.0)
+        return self.alpha_ * ratio, self.alpha_ * (1 - ratio)
 
     def _grid(self, data: Source, ratio: float) -> Floats:
         if np.ndim(self.alphas):
@@ -88,3 +93,8 @@ class ElasticNetCV(_ValidatedSquares):
     l1_ratio: Any = 0.5
 
     path = staticmethod(ElasticNet.path)
+
+
+def _unit(l1_ratio: float, total_weight: float) -> tuple[float, float]:
+    """The L1 and L2 weights at alpha = 1."""
+    return l1_ratio, 1 - l1_ratio

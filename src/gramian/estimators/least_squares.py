@@ -66,13 +66,36 @@ class LinearRegression(Incremental, SquaredLoss, Iterative):
         values = linalg.svdvals(self._root)
         return np.pad(values, (0, max(min(self._shape) - len(values), 0)))
 
-    def _solve_on(self, data: Source) -> Solution:
+    def _minimise(self, data: Source) -> Solution:
         self._shape = (data.n_rows, data.width - 1)
-        return self._minimise(data, 0.0, 0.0)
+        return self._optimum(self._problem(data, 0.0, 0.0))
+
+
+class RidgeSquares(PenalisedSquares):
+    """What ridge regression is, with or without cross-validation."""
+
+    def _alpha(self) -> Any:
+        """One penalty, or one for each target."""
+        raise NotImplementedError
+
+    def _strengths(self, total_weight: float) -> tuple[float, float]:
+        return 0.0, np.ravel(self._alpha())[0] / total_weight
+
+    def _minimise(self, data: Source) -> Solution:
+        alphas = np.ravel(self._alpha()) / data.total_weight
+        if len(alphas) == 1:
+            return self._optimum(self._problem(data, 0.0, alphas[0]))
+        if data.target_shift.shape != alphas.shape:
+            raise ValueError(
+                "Number of targets and number of penalties do not correspond: "
+                f"{len(alphas)} != {data.target_shift.size}. Give one, or one for each target."
+            )
+        problems = (self._problem(one_target(data, k), 0.0, l2) for k, l2 in enumerate(alphas))
+        return side_by_side([self._optimum(problem) for problem in problems])
 
 
 @estimator
-class Ridge(Incremental, PenalisedSquares, Iterative):
+class Ridge(Incremental, RidgeSquares, Iterative):
     """Minimises Σᵢ weightᵢ·(yᵢ - intercept - xᵢ·w)² + alpha·‖w‖².
 
     `alpha` may have one value for each target.
@@ -86,27 +109,14 @@ class Ridge(Incremental, PenalisedSquares, Iterative):
     copy_X: bool = True
     random_state: Any = None
 
-    def _solve_on(self, data: Source) -> Solution:
-        alphas = np.ravel(self.alpha) / data.total_weight
-        if len(alphas) == 1:
-            return self._minimise(data, 0.0, alphas[0])
-        if data.target_shift.shape != alphas.shape:
-            raise ValueError(
-                "Number of targets and number of penalties do not correspond: "
-                f"{len(alphas)} != {data.target_shift.size}. Give one, or one for each target."
-            )
-        return side_by_side(
-            [self._minimise(one_target(data, k), 0.0, a) for k, a in enumerate(alphas)]
-        )
+    def _alpha(self) -> Any:
+        return self.alpha
 
     def _settings(self) -> Settings:
-        settings = super()._settings()
-        # In scikit-learn, this name is how one asks for positive coefficients.
-        return (
-            settings._replace(solver="auto")
-            if self.positive and self.solver == "lbfgs"
-            else settings
-        )
+        # In scikit-learn, this solver is how one asks for positive coefficients.
+        if self.positive and self.solver == "lbfgs":
+            return super()._settings()._replace(solver="auto")
+        return super()._settings()
 
     def _store(self, solution: Solution) -> None:
         super()._store(solution)
@@ -143,9 +153,8 @@ class SparseSquares(PenalisedSquares):
 
     def _run(self, problem: Problem, start: Floats | None) -> Solution:
         solution = super()._run(problem, start)
-        self._penalty_value = problem.penalty.flattened(solution.coef.shape[1:]).value(
-            solution.coef.ravel()
-        )
+        penalty = problem.penalty.flattened(solution.coef.shape[1:])
+        self._penalty_value = penalty.value(solution.coef.ravel())
         return solution
 
     @property
@@ -180,7 +189,7 @@ class _OnePenalty(SparseSquares, Iterative):
         offset: Any = None,
     ) -> Self:
         """Fit the model. `offset` is a known part of each row's prediction."""
-        return self._fit(X, y, sample_weight, offset)
+        return self._fit_by(self._solve, X, y, sample_weight, offset)
 
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         return self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)

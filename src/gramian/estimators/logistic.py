@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gramian import parameters
+from gramian.arrays import Array, Floats
+from gramian.data import inputs
 from gramian.estimators.classifier import Classifier, Probabilistic
 from gramian.estimators.options import Iterative, estimator
 from gramian.losses import Logistic, Loss, Softmax
@@ -29,15 +31,47 @@ class LogLoss(Classifier, Probabilistic, Iterative):
     random_state: Any = None
     verbose: int = 0
 
+    def _read_target(
+        self, y: Any, weights: Array | None, n_rows: int
+    ) -> tuple[Array, Array | None]:
+        """Classes of no weight are left out of the fit, which numbers only the others."""
+        codes, weights = super()._read_target(y, weights, n_rows)
+        self._fitted_classes: Array = np.arange(len(self.classes_))
+        if weights is None or len(self.classes_) == 2:
+            return codes, weights
+        present = np.bincount(codes, weights) > 0
+        self._fitted_classes = np.flatnonzero(present)
+        return np.maximum(np.cumsum(present) - 1, 0)[codes], weights
+
+    def _read_offset(self, offset: Any, y: Array) -> Array:
+        if len(self._fitted_classes) == len(self.classes_):
+            return super()._read_offset(offset, y)
+        offset = inputs.per_row("offset", offset, len(y), self.classes_.shape)
+        offset = offset[:, self._fitted_classes]
+        return offset if self._loss().shape else offset[:, 1] - offset[:, 0]
+
+    def _loss(self) -> Loss:
+        count = len(self._fitted_classes)
+        return _LOGISTIC if count == 2 else Softmax(count)
+
+    def _for_all_classes(self, coef: Floats) -> Floats:
+        """A solver's coefficients, with probability zero for each class that was left out."""
+        if len(self._fitted_classes) == len(self.classes_):
+            return coef
+        full = np.zeros((len(coef), len(self.classes_)))
+        full[0] = -np.inf
+        full[:, self._fitted_classes] = coef if coef.ndim == 2 else np.outer(coef, [-0.5, 0.5])
+        return full
+
     def _store(self, solution: Solution) -> None:
         super()._store(solution)
+        if len(self._fitted_classes) < len(self.classes_):
+            coef = self._for_all_classes(solution.coef)
+            self.coef_, self.intercept_ = coef[1:].T.copy(), coef[0]
         if self.keep_rate != 1:
             if len(self.classes_) > 2:
                 raise ValueError("keep_rate needs two classes. For more, use class_weight.")
             self.intercept_ = self.intercept_ + np.log(self.keep_rate)
-
-    def _loss(self) -> Loss:
-        return _LOGISTIC if len(self.classes_) == 2 else Softmax(len(self.classes_))
 
 
 @estimator

@@ -5,23 +5,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import check_scoring
 
 from gramian import parameters
 from gramian.arrays import Array, Floats
 from gramian.data import inputs
 from gramian.data.block import Block
 from gramian.data.source import InMemory
-from gramian.estimators.least_squares import PenalisedSquares
+from gramian.estimators.least_squares import RidgeSquares
 from gramian.estimators.options import Common, estimator
+from gramian.estimators.scoring import Given, Scorer, scorer_judge
 from gramian.estimators.validated import Folds, Validated
 from gramian.selection.leave_one_out import leave_one_out
 from gramian.solvers import Solution
-from gramian.solvers.targets import one_target, side_by_side
 
 
 @estimator
-class RidgeCV(Validated, PenalisedSquares, Common, Folds):
+class RidgeCV(Validated, RidgeSquares, Common, Folds):
     """`Ridge` with `alpha_` chosen by exact leave-one-out errors or, given `cv`, by folds.
 
     Leave-one-out sets `loo_errors_` and `gcv_errors_` (weighted means of squares) and
@@ -42,10 +41,10 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
     alpha_per_target: bool = False
     gcv_mode: str | None = None
 
-    def _solve(
-        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
+    def _select(
+        self, given: Given, X: Block, y: Array, weights: Array | None, offset: Array | None
     ) -> Solution:
-        self._check_options(more[0]["groups"])
+        self._check_options(given.groups)
         self.__dict__.pop("cv_results_", None)
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         alphas = np.atleast_1d(np.asarray(self.alphas, np.float64))
@@ -58,17 +57,18 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
             self.alpha_, self.best_score_ = alphas[best], scores.max(axis=-1)
         else:
             alphas = np.sort(alphas)[::-1]
-            folds = self._folds(data, y, weights, more[0]["groups"])
-            judge = self._scorer_judge(self.scoring, more[0])
+            folds = self._folds(data, y, weights, given.groups)
+            scoring = self.scoring
+            if scoring is None and min(fold.test.n_rows for fold in folds) < 2:
+                scoring = "neg_mean_squared_error"  # One row has no R².
+            judge = scorer_judge(self, scoring, given)
             run = self._validate_path(folds, alphas, lambda weight: (0.0, 1 / weight), judge)
-            self.alpha_, self.best_score_ = (
-                alphas[run.choose(self.rule)],
-                -run.mean[run.choose(self.rule)],
-            )
-        if np.ndim(self.alpha_) == 0:
-            return self._minimise(data, 0.0, self.alpha_ / data.total_weight)
-        strengths = enumerate(self.alpha_ / data.total_weight)
-        return side_by_side([self._minimise(one_target(data, k), 0.0, l2) for k, l2 in strengths])
+            chosen = run.choose(self.rule)
+            self.alpha_, self.best_score_ = alphas[chosen], -run.mean[chosen]
+        return self._minimise(data)
+
+    def _alpha(self) -> Any:
+        return self.alpha_
 
     def _check_options(self, groups: Any) -> None:
         if self.cv is None:
@@ -115,29 +115,25 @@ class RidgeCV(Validated, PenalisedSquares, Common, Folds):
             values = observed[:, None, None] * residuals**2
             if self.scoring is not None:
                 values = y.reshape(len(y), -1, 1) - residuals
-                scores = self._score_predictions(values, y, weights, separate)
+                scorer = Scorer(self, self.scoring, weights is not None)
+                scores = _score_predictions(scorer, values, y, weights, separate)
             if self.store_cv_results:
                 self.cv_results_ = values.reshape(*y.shape, -1)
         return scores
 
-    def _score_predictions(
-        self, predictions: Floats, y: Array, weights: Array | None, separate: bool
-    ) -> Floats:
-        scorer, options = (
-            check_scoring(self, self.scoring),
-            {} if weights is None else {"sample_weight": weights},
-        )
-        if separate:
-            return np.array(
-                [
-                    self._score_predictions(predictions[:, k], y[:, k], weights, False)
-                    for k in range(y.shape[1])
-                ]
-            )
-        columns = np.moveaxis(predictions, -1, 0)
-        return np.array(
-            [scorer(_Predicted(), column.reshape(y.shape), y, **options) for column in columns]
-        )
+
+def _score_predictions(
+    scorer: Scorer, predictions: Floats, y: Array, weights: Array | None, separate: bool
+) -> Floats:
+    """`predictions` has an axis for the rows, the targets and the alphas."""
+
+    def for_each_alpha(values: Floats, target: Array) -> list[float]:
+        fits = np.moveaxis(values, -1, 0)
+        return [scorer(_Predicted(), fit.reshape(target.shape), target, weights) for fit in fits]
+
+    if separate:
+        return np.array([for_each_alpha(predictions[:, k], y[:, k]) for k in range(y.shape[1])])
+    return np.array(for_each_alpha(predictions, y))
 
 
 class _Predicted(RegressorMixin, BaseEstimator):

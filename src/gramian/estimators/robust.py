@@ -41,9 +41,7 @@ class HuberRegressor(Regressor, Iterative):
         )
         return solution
 
-    def _solve(
-        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
-    ) -> Solution:
+    def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None) -> Solution:
         solution = super()._solve(X, y, weights, offset)
         fitted = inputs.product(X, solution.coef) + (0.0 if offset is None else offset)
         self.outliers_ = np.abs(y - fitted) > self.epsilon * self.scale_ + 1e-12 * np.abs(y).mean()

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import column_or_1d
 
@@ -16,7 +16,7 @@ from gramian.data import inputs
 from gramian.data.labels import encode_labels
 from gramian.data.source import InMemory
 from gramian.estimators.base import Regressor
-from gramian.estimators.classifier import Classifier, log_probabilities
+from gramian.estimators.classifier import Classifier, decisions, log_probabilities
 from gramian.estimators.options import estimator
 from gramian.estimators.sgd_base import Descent
 from gramian.estimators.sgd_options import REGRESSION_LOSSES, RULES
@@ -47,9 +47,11 @@ class SGDRegressor(Regressor, Descent):
         """Make one pass over these rows, from where the last call stopped."""
         return self._partial_fit(X, y, sample_weight, offset)
 
-    def _first_intercept(self, data: InMemory) -> float:
+    def _cold_start(self, data: InMemory) -> Floats:
         # Targets may lie far from zero, and the first is all that every caller has seen.
-        return float(data.y[0]) - (0.0 if data.offset is None else float(data.offset[0]))
+        start = np.zeros(data.width)
+        start[0] = float(data.y[0]) - (0.0 if data.offset is None else float(data.offset[0]))
+        return start
 
 
 def _has_probabilities(model: "SGDClassifier") -> bool:
@@ -88,7 +90,7 @@ class SGDClassifier(Classifier, Descent):
             raise ValueError(
                 "class_weight='balanced' needs all the rows at once. Pass a dict to partial_fit."
             )
-        return self._partial_fit(X, None if y is None else _Among(y, known), sample_weight, offset)
+        return self._partial_fit(X, y, sample_weight, offset, partial(self._read_among, known))
 
     @available_if(_has_probabilities)
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
@@ -98,29 +100,33 @@ class SGDClassifier(Classifier, Descent):
     @available_if(_has_probabilities)
     def predict_log_proba(self, X: Any, offset: Any = None) -> Floats:
         """The logarithm of `predict_proba`. Under log loss it is finite even in the far tails."""
-        scores = self.decision_function(X, offset)
+        scores = decisions(self, X, offset)
         if self.loss == "log_loss":
             return log_probabilities(scores if scores.ndim == 1 else special.log_expit(scores))
-        shares = 1 + (np.column_stack([-scores, scores]) if scores.ndim == 1 else scores).clip(
-            -1, 1
-        )
+        columns = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        shares = 1 + columns.clip(-1, 1)
         shares[~shares.any(axis=1)] = 1
         with np.errstate(divide="ignore"):
             return np.log(shares / shares.sum(axis=1, keepdims=True))
 
-    def _read_target(
-        self, y: Any, weights: Array | None, n_rows: int
+    def _read_among(
+        self, classes: Array, y: Any, weights: Array | None, n_rows: int
     ) -> tuple[Array, Array | None]:
-        if not isinstance(y, _Among):
-            return super()._read_target(y, weights, n_rows)
-        self.classes_, codes = y.classes, inputs.per_row("y", y.codes(), n_rows)
-        if self.class_weight is None:
-            return codes, weights
-        factors = compute_class_weight(self.class_weight, classes=y.classes, y=y.classes)
-        inputs.as_weights(factors, len(factors), "class_weight")
-        return codes, inputs.as_weights(
-            factors[codes] * (1 if weights is None else weights), n_rows
-        )
+        """Labels that need not show all of their classes."""
+        found, codes = encode_labels(column_or_1d(y, warn=True))
+        places = {label: place for place, label in enumerate(classes.tolist())}
+        for label in found.tolist():
+            if label not in places:
+                raise ValueError(
+                    f"y has the label {label!r}, which is not among the classes {classes}. "
+                    "List every class on the first call to partial_fit."
+                )
+        codes = np.array([places[label] for label in found.tolist()], np.intp)[codes]
+        self.classes_, codes = classes, inputs.per_row("y", codes, n_rows)
+        if self.class_weight is not None:
+            factors = self._class_factors()[codes]
+            weights = inputs.as_weights(factors if weights is None else factors * weights, n_rows)
+        return codes, weights
 
     def _targets(self, y: Array) -> list[Array]:
         count = len(self.classes_)
@@ -128,21 +134,3 @@ class SGDClassifier(Classifier, Descent):
         if self.loss in _CLASS_LOSSES:
             return [member.view(np.uint8) for member in members]
         return [2 * member.view(np.int8) - 1 for member in members]
-
-
-class _Among:
-    """Labels that need not show all of their classes."""
-
-    def __init__(self, labels: Any, classes: Array) -> None:
-        self.labels, self.classes = labels, classes
-
-    def codes(self) -> Array:
-        found, codes = encode_labels(column_or_1d(self.labels, warn=True))
-        places = {label: place for place, label in enumerate(self.classes.tolist())}
-        for label in found.tolist():
-            if label not in places:
-                raise ValueError(
-                    f"y has the label {label!r}, which is not among the classes {self.classes}. "
-                    "List every class on the first call to partial_fit."
-                )
-        return np.array([places[label] for label in found.tolist()], np.intp)[codes]

@@ -70,25 +70,6 @@ def gradient_descent(
     return Solution(coef, "gd", status, gap, len(history), best.loss, passes), history
 
 
-def audit(problem: Problem, solution: Solution, allowed: float) -> Solution:
-    """Try a few full-batch steps from a stochastic fit, which itself stays as it is.
-
-    They give it a certificate. If they gain more than the `allowed` share, it had only stalled.
-    """
-    objective, penalty = Objective(problem), problem.penalty
-    loss = objective.at(problem.data.centre(solution.coef)).loss
-    value = loss + penalty.value(solution.coef)
-    better, history = gradient_descent(problem, solution.coef, None, True, allowed / 100, 30)
-    gain = max(value - history[-1], 0.0)
-    stalled = gain > allowed * (value + objective.null_loss / 100) + objective.floor
-    return solution._replace(
-        status=Status.STALLED if stalled and solution.status == "converged" else solution.status,
-        certificate=better.certificate + gain / (value + objective.floor),
-        loss=loss,
-        passes=solution.passes + better.passes,
-    )
-
-
 def _corner_width(loss: Loss, start: Point) -> float:
     """A typical residual at the start if the loss has corners on that scale, or else 0."""
     if isinstance(loss, Huber) and start.loss > 100 * loss.threshold**2:

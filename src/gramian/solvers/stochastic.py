@@ -1,19 +1,24 @@
 """Stochastic and mini-batch descent: passes over the rows, and when to stop them."""
 
 import math
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from gramian.arrays import Floats, Indices
+from gramian.arrays import Floats
 from gramian.data import inputs
 from gramian.data.source import InMemory, Rows, Source
-from gramian.data.statistics import require_finite
+from gramian.data.statistics import require_finite, spread
 from gramian.errors import NonFiniteError
-from gramian.losses import Loss, Squared
-from gramian.losses.margin import SquaredHinge, SquaredInsensitive
-from gramian.solvers.problem import Problem
+from gramian.losses import Huber, Logistic, Loss, Squared
+from gramian.losses.margin import Hinge, Insensitive, SquaredHinge, SquaredInsensitive
+from gramian.solvers.choose import solve
+from gramian.solvers.gap import LEAST_CURVATURE
+from gramian.solvers.objective import Objective
+from gramian.solvers.problem import Problem, Settings
 from gramian.solvers.solution import Solution, Status
 from gramian.solvers.stochastic_kernels import shuffle
 from gramian.solvers.stochastic_learner import Learner, Schedule
@@ -23,6 +28,9 @@ PROGRESS = 1e-4
 # Only a slope without bound can feed on itself. Under other losses a long step is merely noisy.
 _EXPLOSIVE = (Squared, SquaredHinge, SquaredInsensitive)
 _BLOWN_UP = 10
+# Fewer passes than this are a caller's budget, which no other solver may add to.
+_AMPLE_PASSES = 100
+_MOST_ROUNDINGS, _MOST_NEWTON_STEPS = 12, 100
 
 
 class Plan(NamedTuple):
@@ -39,6 +47,8 @@ class Plan(NamedTuple):
     adaptive: bool = False
     #: Rows whose loss stands in for the objective in that test.
     held_out: Source | None = None
+    #: Whether to certify the result, and to improve it if the passes fell short.
+    finish: bool = False
 
 
 def stochastic_descent(
@@ -48,18 +58,20 @@ def stochastic_descent(
     data, loss, penalty = problem
     rows, order = _rows(data.in_memory()), np.arange(data.n_rows)
     entries = rows.X.entries()
-    random = None if plan.seed is None else _generator(plan.seed, learner)
+    seen = int(learner.tally["rows"])
+    random = None if plan.seed is None else np.random.default_rng([plan.seed, seen])
     watched = plan.schedule is not None and isinstance(loss, _EXPLOSIVE)
     if watched:
         _raise_reference(problem, learner)
-    if learner.automatic and learner.tally["rows"] == 0 and learner.columns.coef.any():
+    if learner.kind.automatic and not seen and learner.columns.coef.any():
         learner.survey(rows, entries, loss, penalty, plan.batch_size)
     history: list[float] = []
     progress = _Progress(plan)
     for done in range(plan.passes):
         if done:
             learner.next_pass(penalty, progress.damping(done))
-        _shuffle(order, random)
+        if random is not None:
+            shuffle(order, int(random.integers(2**63)))
         total = learner.learn(rows, entries, order, loss, penalty, plan.batch_size, plan.schedule)
         coef, running = learner.coef(penalty), total / data.total_weight
         history.append(running + penalty.value(coef))
@@ -74,7 +86,67 @@ def stochastic_descent(
     # Passes that only went quiet as the step faded at the limit show nothing.
     converged = progress.ended and (plan.schedule or len(history) < 0.9 * plan.passes)
     status = Status.CONVERGED if converged else Status.ITERATION_LIMIT
-    return Solution(coef, "sgd", status, math.inf, len(history), running, len(history)), history
+    solution = Solution(coef, "sgd", status, math.inf, len(history), running, len(history))
+    if plan.finish and (converged or len(history) >= _AMPLE_PASSES):
+        solution = _finish(problem, solution, 100 * max(plan.tol or 0.0, PROGRESS))
+        if solution.solver != "sgd":
+            learner.move_to(solution.coef, penalty)
+    return solution, history
+
+
+def _finish(problem: Problem, solution: Solution, allowed: float) -> Solution:
+    """Keep a fit that is within the `allowed` share of the optimum, or else go on by Newton.
+
+    Scaling does not undo correlation, so passes can go quiet far from the optimum.
+    """
+    rows, loss, penalty = problem.data.in_memory(), problem.loss, problem.penalty
+    data = inputs.in_memory(rows.X, rows.y, rows.weights, rows.offset, bool(rows.X.constant))
+    objective = Objective(Problem(data, loss, penalty))
+
+    def measured(fit: Solution) -> Solution:
+        return fit._replace(loss=mean_loss(data, loss, data.centre(fit.coef)))
+
+    def value(fit: Solution) -> float:
+        return fit.loss + penalty.value(fit.coef)
+
+    best, least = measured(solution), 0.0
+    for fit, floor in _newton_fits(objective, best):
+        least = max(least, floor)
+        # The second term lets a fit that is all but perfect pass.
+        enough = least + allowed * (least + objective.null_loss / 100) + objective.floor
+        if value(best) > enough:
+            best = min(best, measured(fit), key=value)
+        if value(best) <= enough or fit.status is not Status.CONVERGED:
+            break
+    status = Status.CONVERGED if value(best) <= enough else Status.STALLED
+    if fit.status is Status.SEPARATED and isinstance(loss, Logistic):
+        status = fit.status
+    return best._replace(
+        status=status,
+        certificate=max(value(best) - least, 0.0) / (value(best) + objective.floor),
+        iterations=solution.iterations,
+        passes=solution.passes + data.reads[0] / data.size,
+        dependent=(),
+        diverging=fit.diverging,
+    )
+
+
+def _newton_fits(objective: Objective, start: Solution) -> Iterator[tuple[Solution, float]]:
+    """Fits with the loss's corners rounded less and less, each with a floor under the objective."""
+    data, loss, penalty = objective.data.in_memory(), objective.loss, objective.penalty
+    if not isinstance(loss, Squared | Logistic | Huber):
+        # Rows beyond a margin have no curvature, and Newton's method needs a trace of it.
+        curvature = LEAST_CURVATURE * objective.null_loss / (data.y.var() or 1.0)
+        trace = np.append(0.0, curvature * spread(data)[1:] ** 2)
+        penalty = penalty._replace(l2=np.maximum(penalty.l2, trace))
+    fit, width = start, 0.5 if isinstance(loss, Hinge) else start.loss + objective.floor
+    for _ in range(_MOST_ROUNDINGS if isinstance(loss, Hinge | Insensitive) else 1):
+        rounded = replace(loss, width=width) if isinstance(loss, Hinge | Insensitive) else loss
+        settings = Settings(tol=1e-3, max_iter=_MOST_NEWTON_STEPS)
+        fit = solve(Problem(data, rounded, penalty), settings, fit.coef)
+        trusted = max(1 - fit.certificate, 0.0) if fit.status is Status.CONVERGED else 0.0
+        yield fit, trusted * (fit.loss + objective.penalty.value(fit.coef))
+        width /= 5
 
 
 class _Progress:
@@ -137,12 +209,3 @@ def _raise_reference(problem: Problem, learner: Learner) -> None:
 def _rows(data: InMemory) -> Rows:
     """Equal weights become one number, which saves a cache miss for each shuffled row."""
     return data.whole._replace(weights=np.ones(1)) if data.weights is None else data.whole
-
-
-def _generator(seed: int, learner: Learner) -> np.random.Generator:
-    return np.random.default_rng([seed, int(learner.tally["rows"])])
-
-
-def _shuffle(order: Indices, random: np.random.Generator | None) -> None:
-    if random is not None:
-        shuffle(order, int(random.integers(2**63)))

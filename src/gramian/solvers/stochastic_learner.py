@@ -13,7 +13,7 @@ from gramian.losses import Loss
 from gramian.penalty import Penalty
 from gramian.runtime.threads import stop_if_abandoned
 from gramian.solvers import stochastic_kernels as kernels
-from gramian.solvers.stochastic_state import TALLY, Columns, Steps
+from gramian.solvers.stochastic_kernels import TALLY, Columns, Steps
 
 # The automatic step starts at this share of the step that would fit a typical row exactly, and
 # falls as 1/√rows once there have been this many rows for each column.
@@ -30,6 +30,17 @@ class Schedule(NamedTuple):
     power: float = 0.0
 
 
+class Kind(NamedTuple):
+    """What cannot change during a learner's life."""
+
+    #: The intercept's column: 1, or 0 for none.
+    constant: float
+    #: Whether it chooses its own steps.
+    automatic: bool
+    #: The row from which updates are averaged, or 0 for never.
+    average: int
+
+
 class Learner:
     """Without a schedule, it steps as if the columns were centred and scaled.
 
@@ -37,8 +48,8 @@ class Learner:
     a call. A row that the scales do not suit yet is made harmless by the kernel's guard.
     """
 
-    def __init__(self, start: Floats, constant: float, automatic: bool, average: int) -> None:
-        self.automatic = automatic
+    def __init__(self, start: Floats, kind: Kind) -> None:
+        constant, automatic, average = self.kind = kind
         self.table = np.zeros((len(Columns._fields), len(start) - 1))
         self.tallies = np.zeros(1, TALLY)
         self.tally["intercept"], self.tally["curvature"] = constant * start[0], 1.0
@@ -67,7 +78,7 @@ class Learner:
     def resumed(self) -> Self:
         """A copy that is ready for new rows."""
         twin = self.copy()
-        if self.automatic and not self.steps.observing:
+        if self.kind.automatic and not self.steps.observing:
             twin.steps = self.steps._replace(observing=True)
             twin.stage_end = int(self.tally["rows"]) + 1
         return twin
@@ -82,6 +93,12 @@ class Learner:
             if count := tally["averaged"]:
                 intercept, coef = tally["intercept_total"] / count, columns.total / count
             return penalty.clip(np.append(intercept - (coef * columns.centre).sum(), coef))
+
+    def move_to(self, coef: Floats, penalty: Penalty) -> None:
+        """Take another solver's intercept and slopes, and keep the scales and the step."""
+        self.next_pass(penalty, 1.0)
+        self.columns.coef[:] = coef[1:]
+        self.tally["intercept"] = coef[0] + coef[1:] @ self.columns.centre
 
     def learn(
         self,
@@ -122,19 +139,19 @@ class Learner:
 
     def survey(self, rows: Rows, entries: object, loss: Loss, penalty: Penalty, size: int) -> None:
         """Learn the scales without moving: those of a few rows would spoil a warm start."""
-        average, self.damping = self.steps.average, 0.0
-        self.steps = self.steps._replace(average=0)
+        self.steps, self.damping = self.steps._replace(average=0), 0.0
         self.learn(rows, entries, np.arange(len(rows.y)), loss, penalty, size, None)
         self.next_pass(penalty, 1.0)
-        self.steps, self.tally["rows"] = self.steps._replace(average=average), 0
+        self.steps, self.tally["rows"] = self.steps._replace(average=self.kind.average), 0
 
     def next_pass(self, penalty: Penalty, damping: float) -> None:
         """Prepare to see the same rows again. Their moments are now known."""
         penalty, self.damping = _of_slopes(penalty), damping
-        kernels.catch_up(self.columns, self.tallies, penalty, self.steps)
+        if self.kind.automatic or self.tally["filled"] or not penalty.smooth:
+            kernels.catch_up(self.columns, self.tallies, penalty, self.steps)
         # Over a whole pass the noise cancels, so older debts would only hold wrong zeros.
         self.columns.owed_down[:] = self.columns.owed_up[:] = 0
-        if self.automatic:
+        if self.kind.automatic:
             self._next_stage(penalty)
             self.steps, self.stage_end = self.steps._replace(observing=False), math.inf
 
