@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import gramian
-from gramian.formula import Call, Column, Number, blocks, parse
+from gramian.formula import Call, Column, Number, blocks, layout, parse
 from gramian.formula.grammar import parse_arithmetic
 from gramian.formula.learning import learn
 
@@ -237,7 +237,7 @@ def test_thousands_of_terms_may_be_written_out():
 
 def test_a_design_beyond_memory_is_refused_before_it_is_built():
     with pytest.raises(ValueError, match=r"GB.*poly\(x, 20\)"):
-        blocks.check_size(design_of("z + poly(x, 20)"), 10**12, 5000)
+        layout.check_size(design_of("z + poly(x, 20)"), 10**12, 5000)
 
 
 def test_ref_chooses_the_baseline(tmp_path):

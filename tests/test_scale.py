@@ -330,6 +330,8 @@ def test_predictions_go_to_a_file(table, files, tmp_path):
     assert_allclose(pl.read_csv(output).to_numpy(), model.predict(table, "prediction").to_numpy())
     with pytest.raises(ValueError, match="one of the files"):
         model.predict_to_file(output, output)
+    with pytest.warns(errors.ExtrapolationWarning, match="in 'a'"):
+        model.predict_to_file(table.with_columns(pl.col("a") + 100), output)
 
 
 def test_the_command_line(table, files, tmp_path):

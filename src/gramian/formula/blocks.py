@@ -1,10 +1,7 @@
 """Build a learned design's block for some rows."""
 
-import math
-import os
 from collections.abc import Iterable
 from functools import reduce
-from itertools import pairwise, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,15 +13,13 @@ from gramian.data.block import Block
 from gramian.data.coded import Coded
 from gramian.data.dense import Dense
 from gramian.data.sparse import Sparse
-from gramian.formula.columns import compute, kind_of, numbers
+from gramian.formula.columns import compute, numbers
 from gramian.formula.design import Design, IndexedDesign, Input
+from gramian.formula.layout import Entry, entries
 from gramian.formula.tree import Column
 from gramian.formula.variables import UNSEEN, Category, argument
 from gramian.runtime.threads import each
 
-# Up to this many combinations of levels, a term's columns are stored in full. A number that is
-# crossed with more makes the whole block sparse, so it gets more room.
-_FEW_LEVELS, _FEW_CROSSED = 3, 24
 # Rows are filled in runs that stay in the cache while each column is written across them.
 _RUN_VALUES, _LEAST_RUN = 300_000, 2000
 
@@ -36,17 +31,6 @@ class Encoded(NamedTuple):
     complete: Array
 
 
-class _Entry(NamedTuple):
-    """One stored value of each row: a product of numeric columns and of categories' indicators."""
-
-    #: Where it goes, not counting the intercept.
-    place: int
-    #: (variable, column of its basis) for each factor of the product.
-    factors: list[tuple[int, int]]
-    #: (variable, skipped, stride) for each category whose code moves it along from `place`.
-    steps: list[tuple[int, int, int]]
-
-
 def encode(design: Design, frame: pl.DataFrame, shift: Floats | None = None) -> Encoded:
     """The block of these rows: dense, with codes for large categories, or sparse if it must be.
 
@@ -54,50 +38,57 @@ def encode(design: Design, frame: pl.DataFrame, shift: Floats | None = None) -> 
     """
     n_rows, filled = len(frame), fill_numbers(frame, design.inputs)
     codes, complete = _codes(design, frame, filled)
-    entries = [entry for term in range(len(design.terms)) for entry in _entries(design, term)]
-    fixed, moving = [e for e in entries if not e.steps], [e for e in entries if e.steps]
-    scaled = any(entry.factors for entry in moving)
-    values = np.empty((n_rows, len(fixed) + scaled * len(moving)))
-    places = np.empty((n_rows, len(moving)), np.int32)
-    step = max(_RUN_VALUES // max(len(entries), 1), _LEAST_RUN)
+    # A fixed entry has the same column in every row. A moving one's depends on the row's levels.
+    stored = list(entries(design))
+    fixed, moving = [e for e in stored if not e.steps], [e for e in stored if e.steps]
+    is_sparse = any(entry.factors for entry in moving)  # Codes can stand only for ones.
+    valued = fixed + moving if is_sparse else fixed
+    values, places = np.empty((n_rows, len(valued))), np.empty((n_rows, len(moving)), np.int32)
+    step = max(_RUN_VALUES // max(len(stored), 1), _LEAST_RUN)
 
     def fill(start: int) -> None:
         run = slice(start, start + step)
-        rows = filled.slice(start, step)
-        with np.errstate(all="ignore"):
-            bases = {
-                k: variable.basis(compute(argument(variable.expression), rows))
-                for k, variable in enumerate(design.variables)
-                if not isinstance(variable, Category)
-            }
-            for j, entry in enumerate(fixed + moving if scaled else fixed):
-                factors = [
-                    bases[k][c] if k in bases else codes[k][run] == c for k, c in entry.factors
-                ]
-                values[run, j] = reduce(np.multiply, factors) if factors else 1.0
-        for j, entry in enumerate(moving):
-            found: Any = entry.place
-            present: Any = True
-            for k, skipped, stride in entry.steps:
-                level = codes[k][run] - skipped
-                found, present = found + level * stride, present & (level >= 0)
-            places[run, j] = np.where(present, found, -1)
+        levels = {k: column[run] for k, column in codes.items()}
+        _write_values(design, valued, filled.slice(start, step), levels, values[run])
+        _write_places(moving, levels, places[run])
 
     each(fill, range(0, n_rows or 1, step))
     columns = np.array([entry.place for entry in fixed], np.intp)
-    dense = Dense(values) if shift is None or scaled else Dense(values, shift[columns], far=True)
-    block: Block = dense
-    if scaled:
-        places = np.hstack(
-            [np.broadcast_to(columns.astype(np.int32), (n_rows, len(fixed))), places]
-        )
-        block = _compress(values, places, design.width - 1)
-    elif moving:
-        block = Coded(dense, columns, places, design.width - 1)
-    if scaled:  # A baseline's rows store nothing, so their NaN would not show.
+    block: Block
+    if is_sparse:
+        block = _compress(values, columns, places, design.width - 1)
+        # A baseline's rows store nothing, so their NaN would not show.
         complete &= np.isfinite(values).all(axis=1)
+    else:
+        dense = Dense(values) if shift is None else Dense(values, shift[columns], far=True)
+        block = Coded(dense, columns, places, design.width - 1) if moving else dense
     offsets = [compute(offset, filled) for offset in design.offsets]
     return Encoded(block, reduce(np.add, offsets) if offsets else None, complete)
+
+
+def _write_values(
+    design: Design, valued: list[Entry], rows: pl.DataFrame, codes: dict[int, Array], out: Floats
+) -> None:
+    with np.errstate(all="ignore"):
+        bases = {
+            k: variable.basis(compute(argument(variable.expression), rows))
+            for k, variable in enumerate(design.variables)
+            if not isinstance(variable, Category)
+        }
+        for j, entry in enumerate(valued):
+            factors = [bases[k][c] if k in bases else codes[k] == c for k, c in entry.factors]
+            out[:, j] = reduce(np.multiply, factors) if factors else 1.0
+
+
+def _write_places(moving: list[Entry], codes: dict[int, Array], out: Array) -> None:
+    """Each entry's column in each row, or -1 at a baseline."""
+    for j, entry in enumerate(moving):
+        place: Any = entry.place
+        present: Any = True
+        for k, skipped, stride in entry.steps:
+            level = codes[k] - skipped
+            place, present = place + level * stride, present & (level >= 0)
+        out[:, j] = np.where(present, place, -1)
 
 
 def encode_indexed(design: IndexedDesign, matrix: Any) -> Block:
@@ -121,54 +112,6 @@ def fill_numbers(frame: pl.DataFrame, inputs: Iterable[Input]) -> pl.DataFrame:
     return frame.with_columns(filled) if filled else frame
 
 
-def check_kinds(design: Design, frame: pl.DataFrame) -> None:
-    """Refuse dates where the fit saw numbers, and the reverse: their units would differ."""
-    for given in design.inputs:
-        column = frame.get_column(given.name)
-        differs = (kind_of(column) == "time") != (given.kind == "time")
-        if differs and given.low is not None and column.null_count() < len(column):
-            raise ValueError(
-                f"Column {given.name!r} has type {column.dtype}, but in the fit it held "
-                f"{'dates' if given.kind == 'time' else 'numbers'}. Convert it."
-            )
-
-
-def check_size(design: Design, n_rows: int, most_columns: int, remedy: str = "") -> None:
-    """Refuse a design that is too large, before any of it is built."""
-    widths = [high - low for low, high in pairwise(design.edges)]
-    if design.width > most_columns:
-        raise ValueError(
-            f"The design would have {design.width:,} columns, and the limit is {most_columns:,}. "
-            f"{_largest(design, widths)} Leave it out or merge levels{remedy}."
-        )
-    stored = stored_columns(design)
-    needed = 8 * n_rows * sum(stored)
-    if needed > _memory() / 2:
-        raise ValueError(
-            f"The design would take {needed / 1e9:,.1f} GB, over half of this machine's memory. "
-            f"{_largest(design, stored)} Use fewer terms or rows."
-        )
-
-
-def stored_columns(design: Design) -> list[int]:
-    """For each term, how many values a row stores."""
-    return [math.prod(map(len, _choices(design, term))) for term in range(len(design.terms))]
-
-
-def _largest(design: Design, sizes: list[int]) -> str:
-    term = sizes.index(max(sizes))
-    count = design.edges[term + 1] - design.edges[term]
-    return (
-        f"The largest of its {len(sizes):,} term(s) is {design.term_names[term]}, with {count:,}."
-    )
-
-
-def _memory() -> float:
-    if not hasattr(os, "sysconf"):
-        return math.inf
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-
-
 def _codes(
     design: Design, frame: pl.DataFrame, filled: pl.DataFrame
 ) -> tuple[dict[int, Array], Array]:
@@ -190,29 +133,9 @@ def _codes(
     return codes, complete
 
 
-def _choices(design: Design, term: int) -> list[range | list[None]]:
-    """For each variable of a term, the columns that are stored, or [None] if its code is."""
-    parts = design.parts[term]
-    categories = [p for p in parts if isinstance(design.variables[p.variable], Category)]
-    few = _FEW_LEVELS if len(categories) == len(parts) else _FEW_CROSSED
-    coded = categories if math.prod(map(design.size, categories)) > few else []
-    return [[None] if part in coded else range(design.size(part)) for part in parts]
-
-
-def _entries(design: Design, term: int) -> Iterable[_Entry]:
-    for choice in product(*reversed(_choices(design, term))):
-        place, stride, factors, steps = design.edges[term] - 1, 1, [], []
-        for part, column in zip(design.parts[term], reversed(choice), strict=True):
-            if column is None:
-                steps.append((part.variable, part.skipped, stride))
-            else:
-                place += column * stride
-                factors.append((part.variable, column + part.skipped))
-            stride *= design.size(part)
-        yield _Entry(place, factors, steps)
-
-
-def _compress(values: Floats, places: Array, n_columns: int) -> Sparse:
+def _compress(values: Floats, fixed: Array, moving: Array, n_columns: int) -> Sparse:
+    """The block of values whose columns are `fixed` for all rows, and then `moving` by row."""
+    places = np.hstack([np.broadcast_to(fixed.astype(np.int32), (len(values), len(fixed))), moving])
     kept = (places >= 0) & (values != 0)
     starts = np.append(0, np.cumsum(kept.sum(axis=1)))
     matrix = sparse.csr_array((values[kept], places[kept], starts), (len(values), n_columns))

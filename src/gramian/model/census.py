@@ -7,7 +7,7 @@ import polars as pl
 
 from gramian.arrays import Array
 from gramian.data.source import MOST_COEFFICIENTS
-from gramian.formula import Call, Column, Expression
+from gramian.formula import Column, Expression
 from gramian.formula.columns import compute, kind_of, numbers
 from gramian.formula.tree import columns_of
 from gramian.formula.variables import argument, is_category
@@ -45,25 +45,14 @@ class Enquiry:
 
     def witnesses(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Rows that show each level, each end of a range, and any value that is not finite."""
-        plan, rows = self.plan, [np.arange(min(len(frame), 1))]
         if not len(frame):
             return frame
-        weight = [] if plan.weight is None else [Column(plan.weight)]
-        for variable in (plan.response, *plan.terms.variables, *plan.terms.offsets, *weight):
-            inner = argument(variable)
-            values = _values(inner, frame)
-            is_class = variable is plan.response and self.family in ("binomial", "multinomial")
-            if variable not in (*plan.terms.offsets, *weight) and is_category(variable, frame):
-                rows.append(_firsts(values, MOST_COEFFICIENTS + 1))
-                if len(rows[-1]) > MOST_COEFFICIENTS:
-                    raise ValueError(
-                        f"{variable} has over {MOST_COEFFICIENTS:,} levels, the limit for streamed "
-                        "rows. Leave it out, merge levels, or use streaming=False."
-                    )
-            elif is_class or (isinstance(variable, Call) and inner is not variable):
-                rows.append(_firsts(values, MOST_COEFFICIENTS if is_class else _VARIED))
+        plan, rows = self.plan, [np.arange(1)]
+        for variable in (plan.response, *plan.terms.variables):
+            rows += self._variety(variable, frame)
+        for inner in map(argument, (plan.response, *plan.terms.variables, *plan.terms.offsets)):
             if not isinstance(inner, Column):
-                rows += _extremes(values)
+                rows += _extremes(_values(inner, frame))
         numeric = self._used_as_numbers(frame)
         for name in plan.names:
             if kind_of(column := frame[name]) != "text":
@@ -71,6 +60,21 @@ class Enquiry:
             elif name in numeric:
                 rows += _extremes(pl.Series(numbers(column), nan_to_null=True))
         return frame[np.unique(np.concatenate(rows))]
+
+    def _variety(self, variable: Expression, frame: pl.DataFrame) -> list[Array]:
+        """The first row of each level or class, or enough distinct values for a curve."""
+        if is_category(variable, frame):
+            rows = _firsts(_values(argument(variable), frame), MOST_COEFFICIENTS + 1)
+            if len(rows) > MOST_COEFFICIENTS:
+                raise ValueError(
+                    f"{variable} has over {MOST_COEFFICIENTS:,} levels, the limit for streamed "
+                    "rows. Leave it out, merge levels, or use streaming=False."
+                )
+            return [rows]
+        if variable is self.plan.response and self.family in ("binomial", "multinomial"):
+            return [_firsts(_values(variable, frame), MOST_COEFFICIENTS)]
+        is_curve = argument(variable) is not variable
+        return [_firsts(_values(argument(variable), frame), _VARIED)] if is_curve else []
 
     def _used_as_numbers(self, frame: pl.DataFrame) -> list[str]:
         plan = self.plan

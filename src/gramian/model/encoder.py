@@ -11,7 +11,7 @@ from gramian.arrays import Array, Floats, Indices
 from gramian.data import inputs
 from gramian.data.batches import Batches
 from gramian.data.source import MOST_COEFFICIENTS, InMemory
-from gramian.formula import Expression, blocks, learning
+from gramian.formula import Expression, blocks, layout, learning
 from gramian.formula.columns import compute, label
 from gramian.formula.design import Design
 from gramian.formula.tree import columns_of
@@ -117,11 +117,11 @@ class Encoder:
         """From all usable rows or, if `frames` yields those, from some with every extreme."""
         design = learning.learn(plan.terms, frame, positions, plan.missing == "impute", frames)
         if frames is not None:
-            blocks.check_size(design, 0, MOST_COEFFICIENTS, ", or use streaming=False")
+            layout.check_size(design, 0, MOST_COEFFICIENTS, ", or use streaming=False")
         elif options.alpha:
-            blocks.check_size(design, len(frame), _MOST_PENALISED)
+            layout.check_size(design, len(frame), _MOST_PENALISED)
         else:
-            blocks.check_size(design, len(frame), LARGEST_MATRIX, ", or give a penalty with alpha")
+            layout.check_size(design, len(frame), LARGEST_MATRIX, ", or give a penalty with alpha")
         response = Response.learn(plan.response, frame, positions, options)
         if design.offsets and response.loss.shape:
             raise ValueError(

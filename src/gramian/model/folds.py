@@ -67,7 +67,7 @@ class Dealer:
 
     def prepare(self, batches: Batches, sample: pl.DataFrame, n_rows: int) -> Self:
         """Deal the small classes of rows that stream: a pass, unless there can be none."""
-        at_least = self._class_sizes(self._classes(sample))
+        at_least = self._class_sizes(self._classes(self.encoder.response.encode(sample)))
         if (at_least.min() if len(at_least) > 1 else n_rows) > _MOST_DEALT:
             return self
         found = batches.sum(self._small_classes)
@@ -93,9 +93,8 @@ class Dealer:
         rows = {"key": keys, "class": classes, "partition": batch.partition, "start": batch.start}
         return _SmallClasses.of(self._class_sizes(classes), pl.DataFrame(rows))
 
-    def _classes(self, frame: pl.DataFrame) -> Indices:
-        response = self.encoder.response
-        return (response.encode(frame) if response.labels else np.zeros(len(frame))).astype(np.intp)
+    def _classes(self, y: Floats) -> Indices:
+        return y.astype(np.intp) if self.encoder.response.labels else np.zeros(len(y), np.intp)
 
     def _class_sizes(self, classes: Indices) -> Array:
         return np.bincount(classes, minlength=len(self.encoder.response.labels) or 1)
@@ -103,7 +102,8 @@ class Dealer:
     def _keys(self, frame: pl.DataFrame) -> tuple[Floats, Indices]:
         """Each row's key and class. Values are scaled by their ranges over all rows."""
         random, weights = np.random.default_rng(self.seed), self.encoder.plan.weights(frame)
-        keys = random.uniform(1, 2) * _share(self.encoder.response.encode(frame), *self.y_range)
+        y = self.encoder.response.encode(frame)
+        keys = random.uniform(1, 2) * _share(y, *self.y_range)
         keys += random.uniform(1, 2) * (1.0 if weights is None else weights / self.heaviest)
         for name, scale in self.scales.items():
             column = frame[name]
@@ -114,7 +114,7 @@ class Dealer:
                     column = column.replace_strict(values, places, return_dtype=pl.Float64)
                 scale = (0, len(scale))
             keys += random.uniform(1, 2) * np.nan_to_num(_share(numbers(column), *scale), nan=-1)
-        return keys, self._classes(frame)
+        return keys, self._classes(y)
 
 
 @dataclass

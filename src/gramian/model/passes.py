@@ -15,7 +15,7 @@ from gramian.arrays import Array
 from gramian.data.batches import Batches, is_dask
 from gramian.data.partitioned import BATCH_VALUES, SAMPLE_ROWS, SAMPLE_VALUES, Batch, Partitioned
 from gramian.data.source import Source
-from gramian.formula import Call, Expression, Number, blocks
+from gramian.formula import Call, Expression, Number, layout
 from gramian.formula.columns import keeps_levels, may_be_values
 from gramian.io.partitions import Placed, read_in_batches
 from gramian.io.tables import Table, Unsettled, open_table
@@ -185,7 +185,7 @@ def _frames(batch: Placed) -> Iterator[pl.DataFrame]:
 
 def _rows_within(values: int, encoder: Encoder) -> int:
     """How many encoded rows take this many values."""
-    return max(values // (1 + sum(blocks.stored_columns(encoder.design))), 1)
+    return max(values // (1 + sum(layout.stored_columns(encoder.design))), 1)
 
 
 def _encode(

@@ -11,7 +11,7 @@ from gramian.arrays import Array, Floats
 from gramian.data import inputs
 from gramian.formula import blocks
 from gramian.formula.blocks import Encoded
-from gramian.formula.columns import numbers, restore_numbers
+from gramian.formula.columns import kind_of, numbers, restore_numbers
 from gramian.formula.design import Design, IndexedDesign
 from gramian.formula.tree import columns_of
 from gramian.inference import tables
@@ -80,10 +80,22 @@ def _read_rows(
     frame = frame.with_columns(
         restore_numbers(frame[n]) for n in numeric if frame[n].dtype == pl.String
     )
-    blocks.check_kinds(design, frame)
+    _check_kinds(design, frame)
     encoded = blocks.encode(design, frame, shift)
     _warn_if_far(design, frame)
     return encoded, None if weight is None else numbers(frame[weight])
+
+
+def _check_kinds(design: Design, frame: pl.DataFrame) -> None:
+    """Refuse dates where the fit saw numbers, and the reverse: their units would differ."""
+    for given in design.inputs:
+        column = frame.get_column(given.name)
+        differs = (kind_of(column) == "time") != (given.kind == "time")
+        if differs and given.low is not None and column.null_count() < len(column):
+            raise ValueError(
+                f"Column {given.name!r} has type {column.dtype}, but in the fit it held "
+                f"{'dates' if given.kind == 'time' else 'numbers'}. Convert it."
+            )
 
 
 def _means(fit: Inference, rows: Encoded) -> Floats:

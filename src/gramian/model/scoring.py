@@ -49,7 +49,7 @@ def predictions(
         for warning in caught:
             warned += 1
             if warned <= _MOST_WARNINGS:
-                warnings.warn(f"{place}{warning.message}", stacklevel=1)
+                warnings.warn(f"{place}{warning.message}", warning.category, stacklevel=1)
         done += batch.height
         yield as_frame(values, model.classes)
     if warned > _MOST_WARNINGS:

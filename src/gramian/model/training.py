@@ -37,7 +37,7 @@ class Training:
     held: InMemory
     #: The places of those rows among all that the caller gave, unless they are all.
     positions: Indices | None
-    #: The fold of each of them, if there is to be cross-validation.
+    #: Their folds, for cross-validation. A sample gives only starts, so it is dealt on its own.
     owners: Indices | None
     tally: Tally
     #: Where further columns, such as clusters, can be read.
