@@ -17,14 +17,14 @@ _LARGEST_PLAIN = 4
 
 def tamed(values: Array) -> Array:
     """Values beyond ±4 grow only as their logarithm, so that no count can swamp a logit."""
-    sizes = abs(values)
-    if not sizes.max(initial=0) > _LARGEST_PLAIN:
+    if values.min(initial=0) >= -_LARGEST_PLAIN and values.max(initial=0) <= _LARGEST_PLAIN:
         return values
+    sizes = abs(values)
     plain = np.minimum(sizes, _LARGEST_PLAIN)
     return np.copysign(plain + np.log1p(sizes - plain), values)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class HashedRows:
     """CSR rows whose columns are 32-bit hashes."""
 

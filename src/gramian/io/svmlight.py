@@ -87,50 +87,49 @@ def matrix_rows(matrix: Any) -> HashedRows:
     count, indices = X.shape[0], X.indices.astype(np.uint32)
     bad, found = ~(abs(X.data) <= faults.LARGEST_VALUE), np.full(count, faults.NONE)
     found[np.searchsorted(X.indptr, np.flatnonzero(bad), "right") - 1] = faults.VALUE
-    return HashedRows(
-        X.indptr.astype(np.int64),
-        indices,
-        np.where(bad, 0, X.data).astype(np.float32),
-        np.zeros_like(indices),
+    return _rows(
         indices,
         np.full(count, np.nan),
-        np.ones(count),
-        np.zeros(count),
-        np.arange(count),
-        found,
-        "the row at position {}".format,
-        lambda row, _: f"column {indices[bad][0]}",
-        _index_names,
+        indptr=X.indptr.astype(np.int64),
+        values=np.where(bad, 0, X.data).astype(np.float32),
+        numbers=np.arange(count),
+        faults=found,
+        locate="the row at position {}".format,
+        culprit=lambda row, _: f"column {indices[bad][0]}",
     )
 
 
 def parse_svmlight(chunk: Chunk, dtype: Any = np.float32) -> HashedRows:
-    """A row for each line with more than a comment. An index is its own hash."""
+    """A row for each line with more than a comment."""
     room = chunk.size // 4
     entries = _SvmlightEntries(
         np.empty(room, np.uint32), np.empty(room, dtype), float(np.finfo(dtype).max)
     )
     indptr, y, lines, found, spots = _parse(chunk.text, chunk.lines, entries)
-    indices = entries.indices[: indptr[-1]]
-    return HashedRows(
-        indptr,
-        indices,
-        entries.values[: len(indices)],
-        np.zeros(len(indices), np.uint32),
-        indices,
+    return _rows(
+        entries.indices[: indptr[-1]],
         y,
-        np.ones(len(y)),
-        np.zeros(len(y)),
-        chunk.line + lines,
-        found,
-        chunk.locate,
-        lambda line, _: chunk.word(spots[line - chunk.line]),
-        _index_names,
+        indptr=indptr,
+        values=entries.values[: indptr[-1]],
+        numbers=chunk.line + lines,
+        faults=found,
+        locate=chunk.locate,
+        culprit=lambda line, _: chunk.word(spots[line - chunk.line]),
     )
 
 
-def _index_names(indices: Array, _: Indices) -> list[str]:
-    return list(map(str, indices.tolist()))
+def _rows(indices: Array, y: Floats, **rest: Any) -> HashedRows:
+    """An index is its own hash and name. There are no namespaces, weights or offsets."""
+    return HashedRows(
+        hashes=indices,
+        origins=indices,
+        spell=lambda origins, _: list(map(str, origins.tolist())),
+        groups=np.zeros(len(indices), np.uint32),
+        y=y,
+        weights=np.ones(len(y)),
+        offset=np.zeros(len(y)),
+        **rest,
+    )
 
 
 @exact_kernel

@@ -52,19 +52,19 @@ def parse_vw(chunk: Chunk) -> HashedRows:
     hashes, values, groups, origins = (part[: indptr[-1]] for part in entries)
     y, weights, offset = np.ascontiguousarray(headers.T)
     return HashedRows(
-        indptr,
-        hashes,
-        values,
-        groups,
-        origins,
-        y,
-        weights,
-        offset,
-        chunk.line + lines,
-        found,
-        chunk.locate,
-        lambda line, _: chunk.word(spots[line - chunk.line]),
-        lambda origins, _: _names(chunk.text, origins),
+        indptr=indptr,
+        hashes=hashes,
+        values=values,
+        groups=groups,
+        origins=origins,
+        y=y,
+        weights=weights,
+        offset=offset,
+        numbers=chunk.line + lines,
+        faults=found,
+        locate=chunk.locate,
+        culprit=lambda line, _: chunk.word(spots[line - chunk.line]),
+        spell=lambda origins, _: _names(chunk.text, origins),
     )
 
 

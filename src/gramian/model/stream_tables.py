@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from gramian.arrays import Array, Floats
+from gramian.arrays import Array, Floats, Indices
 from gramian.formula import Call, Column, Expression, parse
 from gramian.formula.columns import compute, kind_of
 from gramian.formula.tree import columns_of
@@ -102,72 +102,87 @@ class TableSource:
             yield _Piece(waiting, start)
 
     def hash(self, piece: _Piece) -> tuple[HashedRows, Crosses]:
-        frame, start, _ = piece
-        count = len(frame)
-        found = np.zeros(count, np.int64)
-        checked: list[tuple[Array, Expression]] = []
-
-        def numbers(expression: Expression, fault: int, least: float, needed: bool) -> Floats:
-            names = columns_of(expression)
-            # Text where a label or weight should be spoils its row, not the whole column.
-            text = pl.col(pl.String, pl.Enum).cast(pl.String)
-            if fault == faults.CLASS:
-                text = text.str.to_lowercase().replace(_CLASSES)
-            lenient = text.cast(pl.Float64, strict=False)
-            x = compute(expression, frame[names].with_columns(lenient) if needed else frame)
-            bad = ~((least <= x) & (x <= faults.LARGEST_VALUE))
-            if bad.any() and not needed:
-                for name in names:
-                    bad &= frame[name].is_not_null().to_numpy()
-            if bad.any():
-                checked.append((bad, expression))
-                found[bad & (found == faults.NONE)] = fault
-                return np.where(bad, np.nan, x)
-            return x
-
-        lowest = -faults.LARGEST_VALUE
+        frame, start, count = piece.frame, piece.start, len(piece.frame)
+        numbers = _CheckedNumbers(frame)
         y, weights = np.full(count, np.nan), np.ones(count)
         if self._training:
             fault = faults.CLASS if self._settings.binary else faults.LABEL
-            y = numbers(self._response, fault, lowest, needed=True)
+            y = numbers.required(self._response, fault)
             if self._settings.weights is not None:
-                weights = numbers(Column(self._settings.weights), faults.WEIGHT, 0, needed=True)
-        offset = np.zeros(count)
-        for expression in self._terms.offsets:
-            offset += numbers(expression, faults.VALUE, lowest, needed=True)
+                weights = numbers.required(Column(self._settings.weights), faults.WEIGHT)
+        offsets = (numbers.required(offset, faults.VALUE) for offset in self._terms.offsets)
+        offset = sum(offsets, np.zeros(count))
         fields: list[Field] = []
         for group, variable in enumerate(self._terms.variables):
             if declares_category(variable) or self._is_text(variable):
                 fields.append(text_field(str(argument(variable)), group, _levels(variable, frame)))
             else:
-                x = numbers(variable, faults.VALUE, lowest, needed=False)
                 bins = self._settings.binary and isinstance(variable, Column)
-                fields += number_fields(str(variable), group, x, bins)
+                fields += number_fields(str(variable), group, numbers.optional(variable), bins)
 
-        def culprit(row: int, _: int) -> str:
-            spoilt = (expression for bad, expression in checked if bad[row - start])
-            names = columns_of(next(spoilt, self._response))
-            cells = ((name, frame[name][row - start]) for name in names)
-            return ", ".join(f"{name}={'' if cell is None else cell}"[:200] for name, cell in cells)
+        def spell(origins: Array, rows: Indices) -> list[str]:
+            places = zip(origins.tolist(), (rows - start).tolist(), strict=True)
+            return [fields[origin].name(row) for origin, row in places]
 
+        indptr, hashes, values, groups, origins = compress(fields, count)
         rows = HashedRows(
-            *compress(fields, count),
-            np.require(y, requirements="W"),
-            np.require(weights, requirements="W"),
-            offset,
-            np.arange(start, start + count),
-            found,
-            self._table.locate,
-            culprit,
-            lambda origins, rows: [
-                fields[k].name(row)
-                for k, row in zip(origins.tolist(), (rows - start).tolist(), strict=True)
-            ],
+            indptr=indptr,
+            hashes=hashes,
+            values=values,
+            groups=groups,
+            origins=origins,
+            y=np.require(y, requirements="W"),
+            weights=np.require(weights, requirements="W"),
+            offset=offset,
+            numbers=np.arange(start, start + count),
+            faults=numbers.faults,
+            locate=self._table.locate,
+            culprit=lambda row, _: numbers.culprit(row - start, self._response),
+            spell=spell,
         )
         return rows, self._crosses
 
     def _is_text(self, variable: Expression) -> bool:
         return isinstance(variable, Column) and variable.name in self.layout["text"]
+
+
+class _CheckedNumbers:
+    """Computes expressions on a frame. An unusable value becomes NaN, and a fault of its row."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame, self.faults = frame, np.full(len(frame), faults.NONE)
+        self._spoilt: list[tuple[Array, Expression]] = []
+
+    def required(self, expression: Expression, fault: int) -> Floats:
+        """A label, weight or offset. Text in its place spoils a row, not the whole column."""
+        text = pl.col(pl.String, pl.Enum).cast(pl.String)
+        if fault == faults.CLASS:
+            text = text.str.to_lowercase().replace(_CLASSES)
+        cells = self._frame[columns_of(expression)]
+        x = compute(expression, cells.with_columns(text.cast(pl.Float64, strict=False)))
+        least = 0 if fault == faults.WEIGHT else -faults.LARGEST_VALUE
+        return self._without(x, ~((least <= x) & (x <= faults.LARGEST_VALUE)), expression, fault)
+
+    def optional(self, expression: Expression) -> Floats:
+        """A feature, which may be missing."""
+        x = compute(expression, self._frame)
+        bad = ~(abs(x) <= faults.LARGEST_VALUE)
+        for name in columns_of(expression) if bad.any() else ():
+            bad &= self._frame[name].is_not_null().to_numpy()
+        return self._without(x, bad, expression, faults.VALUE)
+
+    def culprit(self, row: int, otherwise: Expression) -> str:
+        """The cells behind a row's first fault."""
+        spoilt = next((expression for bad, expression in self._spoilt if bad[row]), otherwise)
+        cells = ((name, self._frame[name][row]) for name in columns_of(spoilt))
+        return ", ".join(f"{name}={'' if cell is None else cell}"[:200] for name, cell in cells)
+
+    def _without(self, x: Floats, bad: Array, expression: Expression, fault: int) -> Floats:
+        if not bad.any():
+            return x
+        self._spoilt.append((bad, expression))
+        self.faults[bad & (self.faults == faults.NONE)] = fault
+        return np.where(bad, np.nan, x)
 
 
 def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:
