@@ -399,6 +399,20 @@ def test_a_checkpoint_survives_a_bad_line_and_resumes_to_the_bit(tmp_path, small
     assert len({(tmp_path / name).read_bytes() for name in ("resumed", "finished", "whole")}) == 1
 
 
+def test_long_rows_and_changing_names_resume_to_the_bit(tmp_path, small_pieces, monkeypatch):
+    monkeypatch.setattr(stream_names, "KEPT_NAMES", 20)
+    words = np.random.default_rng(0).integers(500, size=(400, 60))
+    text = [f"{int(row.mean() > 250)} | w" + " w".join(map(str, row)) for row in words]
+    data, options = tmp_path / "log.vw", {"bits": 12, "checkpoint": tmp_path / "checkpoint"}
+    data.write_text("\n".join([*text[:200], "oops", *text[200:]]))
+    with pytest.raises(ValueError, match="line 201"):
+        gramian.stream(data, **options, checkpoint_seconds=0)
+    resumed = gramian.stream(data, **options, resume=True, skip_bad_lines=True)
+    whole = gramian.stream(data, bits=12, skip_bad_lines=True)
+    assert_same(resumed, whole)
+    assert resumed.names == whole.names
+
+
 def test_changed_settings_input_or_checkpoint_are_refused(log):
     path = log.with_name("checkpoint")
     gramian.stream(log, bits=10, checkpoint=path)

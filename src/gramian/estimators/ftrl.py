@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -76,20 +76,33 @@ class Proximal(LinearModel):
 
     def _learn(self, X: Any, y: Any, weights: Any, offset: Any, classes: Any, afresh: bool) -> Self:
         reset, passes = afresh or not hasattr(self, "learner_"), self.max_iter if afresh else 1
-        self._fit(X, y, weights, offset, classes, passes, reset, reset=reset)
+        method = partial(self._take_steps, classes=classes, passes=passes, reset=reset)
+        self._fit_by(method, X, y, weights, offset, reset=reset)
         self.__dict__.pop("coef_", None)
         return self
 
     def _targets(self, y: Array, classes: Any, reset: bool) -> Array:
         return y
 
-    def _solve(
-        self, X: Block, y: Array, weights: Array | None, offset: Array | None, *more: Any
+    def _take_steps(
+        self,
+        X: Block,
+        y: Array,
+        weights: Array | None,
+        offset: Array | None,
+        *,
+        classes: Any,
+        passes: int,
+        reset: bool,
     ) -> Solution:
-        classes, passes, reset = more
         y = self._targets(y, classes, reset)
         settings = FTRLSettings(
-            self.learning_rate, self.beta, self.l1, self.l2, 1.0, self.fit_intercept, self.normalize
+            self.learning_rate,
+            self.beta,
+            self.l1,
+            self.l2,
+            fit_intercept=self.fit_intercept,
+            normalize=self.normalize,
         )
         rows = X.given if isinstance(X, Sparse) else _compress(X.entries(), X.n_rows)
         if reset:
