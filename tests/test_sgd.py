@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import gramian
 from gramian import SGDClassifier, SGDRegressor
 from gramian.losses import margin
-from gramian.solvers import stochastic
+from gramian.solvers import Settings, stochastic
 from gramian.solvers.stochastic_kernels import shuffle
 
 from support import OLS, Objective, T, Z, coefficients, correlated, w, y, yb
@@ -361,6 +361,15 @@ def test_the_hinge_with_l1_reaches_its_linear_programme():
     assert 0 <= 1 - least / ours <= min(0.01, model.solution_.certificate)
 
 
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+@pytest.mark.parametrize("loss", ["hinge", "squared_error", "epsilon_insensitive"])
+def test_more_columns_than_rows_are_fitted_silently(loss, penalty):
+    X = np.random.default_rng(0).standard_normal((20, 60))
+    model = SGDClassifier(loss, penalty=penalty, random_state=0).fit(X, yb[:20])
+    assert model.solution_.status == "converged"
+    assert model.score(X, yb[:20]) == 1
+
+
 def test_partial_fit_goes_on_from_a_finished_fit():
     X, labels = datasets.load_breast_cancer(return_X_y=True)
     model = SGDClassifier("log_loss", random_state=0).fit(X, labels)
@@ -374,7 +383,7 @@ def test_a_fit_that_stays_short_of_the_optimum_says_so(monkeypatch):
     X, labels = datasets.load_breast_cancer(return_X_y=True)
     with pytest.warns(gramian.SeparationWarning):
         SGDClassifier("log_loss", penalty=None, random_state=0).fit(X, labels)
-    monkeypatch.setattr(stochastic, "_MOST_NEWTON_STEPS", 1)
+    monkeypatch.setattr(stochastic, "_FINISH", Settings(max_iter=1))
     with pytest.warns(gramian.ConvergenceWarning, match="stalled"):
         SGDClassifier(random_state=0).fit(X, labels)
 

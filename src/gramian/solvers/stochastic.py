@@ -30,7 +30,8 @@ _EXPLOSIVE = (Squared, SquaredHinge, SquaredInsensitive)
 _BLOWN_UP = 10
 # Fewer passes than this are a caller's budget, which no other solver may add to.
 _AMPLE_PASSES = 100
-_MOST_ROUNDINGS, _MOST_NEWTON_STEPS = 12, 100
+_FINISH = Settings(tol=1e-3)
+_MOST_ROUNDINGS = 12
 
 
 class Plan(NamedTuple):
@@ -139,14 +140,16 @@ def _newton_fits(objective: Objective, start: Solution) -> Iterator[tuple[Soluti
         curvature = LEAST_CURVATURE * objective.null_loss / (data.y.var() or 1.0)
         trace = np.append(0.0, curvature * spread(data)[1:] ** 2)
         penalty = penalty._replace(l2=np.maximum(penalty.l2, trace))
-    fit, width = start, 0.5 if isinstance(loss, Hinge) else start.loss + objective.floor
+    coef, residual = start.coef, start.loss + objective.null_loss / 10 + objective.floor
+    width = 0.5 if isinstance(loss, Hinge) else residual
+    if start.loss < objective.null_loss / 1000:
+        coef = coef / 2  # For the same reason, bring some rows back within the margin.
     for _ in range(_MOST_ROUNDINGS if isinstance(loss, Hinge | Insensitive) else 1):
         rounded = replace(loss, width=width) if isinstance(loss, Hinge | Insensitive) else loss
-        settings = Settings(tol=1e-3, max_iter=_MOST_NEWTON_STEPS)
-        fit = solve(Problem(data, rounded, penalty), settings, fit.coef)
+        fit = solve(Problem(data, rounded, penalty), _FINISH, coef)
         trusted = max(1 - fit.certificate, 0.0) if fit.status is Status.CONVERGED else 0.0
         yield fit, trusted * (fit.loss + objective.penalty.value(fit.coef))
-        width /= 5
+        coef, width = fit.coef, width / 5
 
 
 class _Progress:
