@@ -92,12 +92,6 @@ class LinearModel(Reader):
             solution.warn(self._names(), ConvergenceWarning, SeparationWarning)
         return self
 
-    def _fit(self, X: Any, y: Any, weights: Any, offset: Any, *more: Any, reset: bool) -> Self:
-        """For a subclass whose `_solve` takes further arguments."""
-        return self._fit_by(
-            lambda *rows: self._solve(*rows, *more), X, y, weights, offset, reset=reset
-        )
-
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         """The L1 and L2 weights beside the mean loss, whether given or chosen by validation."""
         return 0.0, 0.0
