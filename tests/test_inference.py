@@ -19,7 +19,9 @@ from gramian.data import inputs
 from gramian.errors import InferenceWarning
 from gramian.inference import diagnostics, hypotheses, sandwich, tables
 from gramian.inference.analyse import analyse
-from gramian.inference.result import Inference, Term
+from gramian.inference.result import Term
+from gramian.model.documents import plain
+from gramian.model.files import _read_inference
 from gramian.penalty import elastic_net
 from gramian.solvers import Problem, Settings, solve
 from gramian.solvers.firth import fit_firth
@@ -220,10 +222,10 @@ def test_likelihood_ratios():
 )
 def test_json_keeps_everything(loss, target, penalty):
     _, fit = fitted(T, target, loss, **penalty)
-    state = json.loads(json.dumps(fit.to_json(), allow_nan=False))
-    assert tables.table(Inference.from_json(state)).equals(tables.table(fit))
-    with pytest.raises(ValueError, match="damaged"):
-        Inference.from_json(state | {"shift": [1.0]})
+    state = json.loads(json.dumps(plain(fit), allow_nan=False))
+    assert tables.table(_read_inference(state)).equals(tables.table(fit))
+    with pytest.raises(ValueError, match="wrong shapes"):
+        _read_inference(state | {"shift": [1.0]})
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1e16, 1.7e18), (1, 1.7e9)])

@@ -133,3 +133,10 @@ def test_other_bytes_are_not_a_model(content, tmp_path):
     (tmp_path / "m.json").write_bytes(content)
     with pytest.raises(ValueError, match="not a model file"):
         gramian.load(tmp_path / "m.json")
+
+
+def test_a_numpy_number_as_an_option_can_be_saved(tmp_path):
+    rows = {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]}
+    model = gramian.fit("y ~ x", rows, "tweedie", power=np.float32(1.25))
+    model.save(tmp_path / "m.json")
+    assert gramian.load(tmp_path / "m.json").table().equals(model.table())

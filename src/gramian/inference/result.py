@@ -1,8 +1,8 @@
 """What is known about a fit once its rows are gone."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg
@@ -176,44 +176,6 @@ class Inference:
         """The rows and columns of `upper` that belong to a term."""
         inside = np.isin(self.basis - 1, term.columns)
         return np.flatnonzero(inside.repeat(self.coef[0].size))
-
-    def to_json(self) -> dict[str, Any]:
-        """Plain lists, numbers and text."""
-        state = {field.name: getattr(self, field.name) for field in fields(self)}
-        state |= {name: v.tolist() for name, v in state.items() if isinstance(v, np.ndarray)}
-        state |= {name: list(state[name]) for name in _TUPLES}
-        return state | {
-            "loss": {"name": type(self.loss).__name__, **asdict(self.loss)},
-            "terms": [[t.name, list(t.columns), list(t.variables)] for t in self.terms],
-            "statistics": asdict(self.statistics),
-        }
-
-    @classmethod
-    def from_json(cls, state: dict[str, Any]) -> Self:
-        """The inverse of `to_json`. Raises ValueError for anything else."""
-        try:
-            loss = dict(state["loss"])
-            coef, basis = np.array(state["coef"], float), np.array(state["basis"], np.intp)
-            width, square = len(state["names"]), (len(basis) * coef[0].size,) * 2
-            shapes = {"coef": (width, *coef.shape[1:]), "centred": coef.shape, "upper": square}
-            shapes |= {"shift": (width - 1,)}
-            shapes |= {} if state["sandwich"] is None else {"sandwich": square}
-            shapes |= {} if state["relations"] is None else {"relations": (width, -1)}
-            read: dict[str, Any] = {name: tuple(state[name]) for name in _TUPLES}
-            read |= {k: np.array(state[k], float).reshape(shape) for k, shape in shapes.items()}
-            read |= {
-                "basis": np.arange(width)[basis],
-                "loss": _LOSSES[loss.pop("name")](**loss),
-                "terms": tuple(Term(n, tuple(c), tuple(v)) for n, c, v in state["terms"]),
-                "statistics": Statistics(**state["statistics"]),
-            }
-            return cls(**state | read)
-        except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise ValueError(f"The stored inference is damaged ({error!r}). Fit again.") from None
-
-
-_TUPLES = ("names", "classes", "aliased", "at_bound", "separated")
-_LOSSES = {name: getattr(losses, name) for name in losses.__all__ if name[0].isupper()}
 
 
 def has_unit_dispersion(loss: losses.Loss) -> bool:

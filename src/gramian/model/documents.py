@@ -5,12 +5,17 @@ from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
 from types import UnionType
-from typing import Any, Literal, Union, cast, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
+import numpy as np
+
+from gramian import losses
+from gramian.arrays import Floats, Indices
 from gramian.formula import Expression
 from gramian.formula.grammar import parse_arithmetic, parse_variable
 
 _hints = cache(get_type_hints)
+_LOSSES = {name: getattr(losses, name) for name in losses.__all__ if name[0].isupper()}
 
 
 class WrongShape(ValueError):
@@ -21,8 +26,11 @@ def plain(value: Any) -> Any:
     """Expressions become their text, so that only the grammar can bring them back."""
     if isinstance(value, Expression):
         return str(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
     if is_dataclass(value):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value)}
+        name = {"name": type(value).__name__} if isinstance(value, losses.Loss) else {}
+        return name | {field.name: plain(getattr(value, field.name)) for field in fields(value)}
     return [plain(item) for item in value] if isinstance(value, tuple) else value
 
 
@@ -32,6 +40,15 @@ def restore(hint: Any, value: Any, place: str) -> Any:
     if hint == Expression:
         text = restore(str, value, place)
         return parse_variable(text) if place.endswith(".expression") else parse_arithmetic(text)
+    if hint is losses.Loss and type(value) is dict and str(value.get("name")) in _LOSSES:
+        parameters = {key: item for key, item in value.items() if key != "name"}
+        return restore(_LOSSES[value["name"]], parameters, place)
+    if hint in (Floats, Indices) and type(value) is list:
+        with suppress(TypeError, ValueError):
+            return np.array(value, np.float64 if hint == Floats else np.intp)
+    if hasattr(hint, "_fields") and type(value) is list and len(value) == len(hint._fields):
+        parts = zip(_hints(hint).values(), value, strict=True)
+        return hint(*(restore(part, item, place) for part, item in parts))
     if origin in (Union, UnionType):
         for option in inner:
             if _has_fields(option, value):
@@ -53,8 +70,5 @@ def restore(hint: Any, value: Any, place: str) -> Any:
 
 
 def _has_fields(hint: Any, value: Any) -> bool:
-    return (
-        is_dataclass(hint)
-        and type(value) is dict
-        and value.keys() == _hints(cast(type, hint)).keys()
-    )
+    is_record = is_dataclass(hint) and hint is not losses.Loss and type(value) is dict
+    return is_record and value.keys() == {field.name for field in fields(hint)}

@@ -1,7 +1,9 @@
 """Model files: versioned JSON that holds no training rows and never runs code."""
 
 import json
+import math
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from gramian.formula import Call, Expression, parse
 from gramian.formula.design import Design, IndexedDesign
 from gramian.formula.tree import columns_of
 from gramian.formula.variables import Category, Numeric, Polynomial, Spline
-from gramian.inference.result import Inference, Kind, Statistics
+from gramian.inference.result import Inference
 from gramian.io.atomic import atomic_write
 from gramian.model.documents import plain, restore
 from gramian.model.model import Model
@@ -29,7 +31,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
         "version": VERSION,
         "fit": plain(model.record),
         "design": plain(model.design),
-        "inference": model.portable.to_json(),
+        "inference": plain(model.portable),
     }
     with atomic_write(path) as file:
         file.write(json.dumps(document, allow_nan=False).encode() + b"\n")
@@ -64,7 +66,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 def _read(document: dict[str, Any]) -> Model:
     record: Record = restore(Record, document.get("fit"), "fit")
     design = restore(Design | IndexedDesign, document.get("design"), "design")
-    inference = Inference.from_json(document.get("inference", {}))
+    inference = _read_inference(document.get("inference"))
     parse(record.formula)
     _require(record.family in FAMILIES and 0 < record.keep_rate <= 1, "its family is unknown")
     if record.curve is not None:
@@ -74,7 +76,6 @@ def _read(document: dict[str, Any]) -> Model:
         _check_design(design)
     else:
         _require((np.diff([-1, *design.indices]) > 0).all(), "its indices are out of order")
-    _check_inference(inference, document["inference"])
     _require(
         design.width == len(inference.names)
         and design.names == list(inference.names)
@@ -101,23 +102,30 @@ def _check_design(design: Design) -> None:
         _require(type(variable) in kinds, f"{expression} has the wrong fields")
 
 
-def _check_inference(fit: Inference, state: dict[str, Any]) -> None:
-    restore(Statistics, state["statistics"], "inference.statistics")
-    restore(Kind, fit.kind, "inference.kind")
-    restore(tuple[str, ...], state["classes"], "inference.classes")
-    marked = [*fit.aliased, *fit.at_bound, *fit.separated]
-    columns = range(len(fit.names))
-    _require(all(type(j) is int and j in columns for j in marked), "it marks unknown columns")
-    arrays: tuple[Any, ...] = (fit.coef, fit.centred, fit.shift, fit.upper)
-    arrays += () if fit.relations is None else (fit.relations,)
-    _require(all(np.isfinite(array).all() for array in arrays), "its numbers are not all finite")
+def _read_inference(state: Any) -> Inference:
+    fit: Inference = restore(Inference, state, "inference")
+    width, contrasts = len(fit.names), (len(fit.classes) - 1,) if fit.loss.shape else ()
+    square = (len(fit.basis) * math.prod(contrasts),) * 2
+    fit = replace(fit, upper=fit.upper.reshape(square))  # JSON cannot say that [] is 0 by 0.
+    _require(
+        fit.coef.shape == fit.centred.shape == (width, *contrasts)
+        and fit.loss.shape in ((), (len(fit.classes),)),
+        "its coefficients are not those of its names and classes",
+    )
+    _require(
+        (fit.shift.shape, fit.basis.ndim) == ((width - 1,), 1)
+        and (fit.sandwich is None or fit.sandwich.shape == square)
+        and (fit.relations is None or fit.relations.shape[:-1] == (width,)),
+        "its arrays have the wrong shapes",
+    )
+    marked = {*fit.basis.tolist(), *fit.aliased, *fit.at_bound, *fit.separated}
+    _require(marked <= set(range(width)), "it marks unknown columns")
+    arrays = (fit.coef, fit.centred, fit.shift, fit.upper, fit.relations)
+    finite = all(array is None or np.isfinite(array).all() for array in arrays)
+    _require(finite, "its numbers are not all finite")
     _require(fit.agrees(1e-9), "its coef and centred disagree, as after an edit to one of them")
     _require(fit.relations is None or fit.relations.size, "its relations are empty")
-    contrasts = (len(fit.classes) - 1,) if fit.loss.shape else ()
-    _require(
-        fit.coef.shape[1:] == contrasts and fit.loss.shape in ((), (len(fit.classes),)),
-        "its coefficients are not those of its classes",
-    )
+    return fit
 
 
 def _require(holds: Any, fault: str) -> None:
