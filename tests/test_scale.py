@@ -239,6 +239,13 @@ def test_nan_among_a_categorys_numbers_is_missing(table, tmp_path):
     assert len(caught) == 2
 
 
+def test_levels_that_differ_in_case_are_noticed(table, tmp_path):
+    late = pl.when(pl.int_range(pl.len()) > 23_000).then(pl.lit("North"))
+    files = write_parts(table.with_columns(shop=late.otherwise("shop")), tmp_path, "csv")
+    with pytest.warns(UserWarning, match="both 'North' and 'north'"):
+        gramian.fit("y ~ shop", files, streaming=True)
+
+
 def test_zero_of_either_sign_is_one_cluster(table, tmp_path):
     table = table.with_columns(group=pl.col("a").round())
     streamed = gramian.fit("y ~ b", write_parts(table, tmp_path), streaming=True)

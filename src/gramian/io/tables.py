@@ -101,10 +101,14 @@ class Table:
         while rows is None:
             with suppress(_LateChange):  # Each column changes at most once.
                 rows = pl.concat(self._frames(names, whole=True), rechunk=False)
-        for name in () if self.source.first.declares_types else names:
+        self.warn_of_twins(rows)
+        return rows
+
+    def warn_of_twins(self, rows: pl.DataFrame) -> None:
+        """Warn of levels that are likely slips, given rows that show them all."""
+        for name in () if self.source.first.declares_types else rows.columns:
             if self.types.spellings.get(name) == cells.TEXT:
                 warn_of_near_twins(rows[name])
-        return rows
 
     def batches(self, names: Iterable[str]) -> Iterator[pl.DataFrame]:
         """The rows of `read(names)` in order, in bounded memory, with the same types each time."""

@@ -102,6 +102,7 @@ class Streamed(Training):
 def from_partitions(data: Any, table: Table, plan: Plan, options: Options, client: Any) -> Streamed:
     reader = _Reader(data if is_dask(data) else None, table, plan, client, passes=[0])
     reader, census = _survey(reader, options.family_name)
+    reader.table.warn_of_twins(census.witnesses)
     plan, batches = reader.plan, reader.usable()
 
     # These rows have the ranges, levels and classes of all. Learning reads on only if it must.
