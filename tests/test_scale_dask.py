@@ -59,6 +59,14 @@ def test_a_frame_sorted_by_its_target(client, table, formula, options):
     agree(gramian.fit(formula, frame, **options), formula, rows[2000:], options)
 
 
+def test_text_that_the_first_partition_lacks(client, table):
+    rows = table.to_pandas()
+    rows["shop"] = rows["shop"].mask(rows.index < 7000)
+    formula, options = "y ~ a + shop", {"missing": "impute"}
+    model = gramian.fit(formula, dd.from_pandas(rows, npartitions=4), **options)
+    agree(model, formula, rows, options)
+
+
 def test_the_cluster_listens_only_on_loopback(client):
     here = pytest.importorskip("psutil").Process()
     sockets = [s for process in (here, *here.children()) for s in process.net_connections()]

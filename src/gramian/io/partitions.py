@@ -40,11 +40,19 @@ def first_rows(frame: Any) -> Any:
             "Dask data must be a frame with named columns. For arrays, use an estimator."
         )
     frame = _with_fixed_levels(frame)
+    head = _start(frame)
+    for name in head.columns[head.isna().all()]:  # Text shows its kind only by its values.
+        if head[name].dtype.kind == "O" and len(values := _start(frame[[name]].dropna())):
+            head[name] = values[name].array.take([k % len(values) for k in range(len(head))])
+    return head
+
+
+def _start(frame: Any) -> Any:
     for part in frame.partitions:
         head = part.map_partitions(lambda rows: rows.head(SAMPLE_ROWS)).compute()
         if len(head):
             break
-    return head
+    return head.copy()
 
 
 def read_in_batches(data: Any, table: Table, names: list[str], client: Any) -> Batches:
