@@ -4,6 +4,7 @@ import inspect
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -59,6 +60,17 @@ def test_fit_prints_a_summary_and_writes_its_files(run, folder):
 def test_a_mistake_in_the_errors_asked_for_does_not_lose_the_fit(run):
     assert "HC3" in run("fit", "data.csv", FORMULA, "--se", "HC9", "--save", "m", status=1).err
     assert_allclose(gramian.load("m").table()["estimate"], OLS, rtol=1e-5)
+
+
+def test_ratios_reach_the_report(run, folder):
+    options = ["--family", "binomial", "--exponentiate", "--report", "r.html"]
+    printed = run("fit", "data.csv", "yb ~ a", *options)
+    ratio = np.exp(gramian.fit("yb ~ a", FRAME, "binomial").table()["estimate"][1])
+    page = re.sub("<.*?>", "", (folder / "r.html").read_text("utf-8"))
+    for text in (printed.out, page):
+        assert "Ratio" in text
+        assert f"{ratio:#.4g}" in text
+    assert "hollow marks include one" in page
 
 
 def test_every_option_of_fit_is_on_the_command_line():

@@ -141,7 +141,7 @@ def test_ratios_are_drawn_about_one(unit):
     strong, idle = rng.standard_normal((2, 500))
     columns = {"y": rng.logistic(size=500) < strong, "strong": strong * unit, "idle": idle}
     summary = gramian.fit("y ~ .", columns, "binomial").summary(exponentiate=True)
-    ax = drawn(plots.plot(Results(replace(summary, exponentiate=True)), "coefficients"))
+    ax = drawn(plots.plot(Results(summary), "coefficients"))
     assert (ax.get_xscale(), ax.lines[0].get_xdata()[0]) == ("log", 1)
     marks = ax.collections[1]
     assert marks.get_offsets()[1, 0] == summary.table["estimate"][2]

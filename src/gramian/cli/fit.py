@@ -74,7 +74,7 @@ def fit(
     lags: Annotated[int | None, Option(metavar="N", help="Newey-West errors with N lags.")] = None,
     level: Level = 0.95,
     exponentiate: Annotated[
-        bool, Option("--exponentiate", help="Print odds or rate ratios.")
+        bool, Option("--exponentiate", help="Show odds or rate ratios.")
     ] = False,
     save: Annotated[Path | None, Option(metavar="FILE", help="Save the model as JSON.")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Write an HTML report.")] = None,
@@ -123,7 +123,7 @@ def fit(
             model.save(save)
         summary = model.summary(se, clusters, lags, level=level, exponentiate=exponentiate)
         if report:
-            model.report(report, se, clusters, lags, level=level)
+            model.report(report, se, clusters, lags, level=level, exponentiate=exponentiate)
     if json:
         facts = {name: value for name, value in vars(summary).items() if name != "table"}
         rows = summary.table.to_dicts()

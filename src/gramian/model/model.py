@@ -132,13 +132,15 @@ class Model:
         lags: int | None = None,
         *,
         level: float = 0.95,
+        exponentiate: bool = False,
         title: str | None = None,
     ) -> None:
         """Write one self-contained web page that opens with what to worry about."""
         from gramian.report.page import write_report
 
         self._fitted("A report")
-        write_report(self._results(self.summary(se, cluster, lags, level=level), None), path, title)
+        summary = self.summary(se, cluster, lags, level=level, exponentiate=exponentiate)
+        write_report(self._results(summary, None), path, title)
 
     def predict(
         self,

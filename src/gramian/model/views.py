@@ -55,6 +55,7 @@ def summary(
         penalty="Firth's correction" if fit.firth else _penalty(record),
         se=None if fit.kind == "penalised" else covariance.name,
         level=level,
+        exponentiate=exponentiate,
         statistics=asdict(fit.statistics),
         solver=record.solver,
         status=record.status,
