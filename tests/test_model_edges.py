@@ -97,6 +97,7 @@ def test_an_empty_cell_has_no_interval(formula, family, empty, streaming):
     with pytest.warns(errors.RankWarning, match=f"cannot estimate {absent.sum()} row"):
         found = model.predict(DATA, "confidence")
     assert_array_equal(found["low"].is_nan(), absent)
+    assert_array_equal(found["prediction"].is_nan(), absent)
 
 
 @pytest.mark.parametrize(("scale", "origin"), [(1, 0), (1e-9, 0), (1e6, 1e12)])

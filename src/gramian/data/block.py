@@ -1,6 +1,7 @@
 """A block holds some rows of the design and offers solvers a few verbs."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -112,6 +113,7 @@ class Block(ABC):
         walks.scatter(self.entries(), out)
         return out
 
+    @cached_property
     def by_column(self) -> tuple[Array, Array, Floats]:
         """The design's non-zero values as compressed columns: starts, rows and values."""
         return walks.transpose(self.entries(), self.constant, self.n_rows, self.width)
@@ -120,4 +122,4 @@ class Block(ABC):
         """The design's transpose, after a column of zeros."""
         from gramian.data.sparse import Sparse
 
-        return Sparse(self.by_column(), np.zeros(self.n_rows), 0.0)
+        return Sparse(self.by_column, np.zeros(self.n_rows), 0.0)

@@ -13,7 +13,7 @@ from gramian.data.batches import Batches
 from gramian.data.block import Block
 from gramian.data.coded import Coded
 from gramian.data.dense import Dense
-from gramian.data.source import InMemory, Rows, Source, Statistic
+from gramian.data.source import InMemory, Meter, Rows, Source, Statistic
 from gramian.data.sparse import Sparse
 
 #: The size of the sample that stays in memory, and of a batch.
@@ -38,7 +38,7 @@ class Partitioned(Source):
         self.held, self.X, self.target_shift = held, held.X, held.target_shift
         self.batches = batches.then(partial(_align, held.X.rows(np.arange(1))))
         self.n_rows, self.total_weight = n_rows, total_weight
-        self.known, self.reads = {}, [0.0]
+        self.meter = Meter()
         self._waiting: dict[Any, Callable[[Rows], Any]] = {}
         self._ready: dict[Any, Any] = {}
 
@@ -51,7 +51,7 @@ class Partitioned(Source):
 
     def sum_batches(self, function: Callable[[Batch], Statistic]) -> Statistic:
         """One pass, which also serves all that was anticipated."""
-        self.reads[0] += self.size
+        self.meter.values += self.size
         riders, self._waiting = self._waiting, {}
         found = self.batches.sum(partial(_with, function, list(riders.values())))
         if (count := found[0] if found else 0) != self.n_rows:
@@ -72,7 +72,7 @@ class Partitioned(Source):
         if len(columns) == self.width:
             return self
         part = self._derive(partial(_take, columns), self.held.take(columns))
-        self._share_gram(part, columns)
+        part.gram = self._gram_of(columns)
         return part
 
     def sample(self, count: int) -> InMemory:
@@ -100,7 +100,7 @@ class Partitioned(Source):
         """With `owner[place]` for each row's label, in place of its place. Runs travel as one."""
         starts = np.flatnonzero(np.diff(owner, prepend=-1))
         part = self._derive(partial(_relabel, starts, owner[starts]), self.held)
-        part.known = self.known
+        part.gram = self.gram
         return part
 
     def among(self, labels: Array, held: Indices, n_rows: int, total_weight: float) -> Self:
@@ -112,7 +112,7 @@ class Partitioned(Source):
     def _derive(self, step: Callable[[Batch], Iterator[Batch]], held: InMemory) -> Self:
         part = copy.copy(self)
         part.batches, part.held, part.X = self.batches.then(step), held, held.X
-        part.known, part._waiting, part._ready = {}, {}, {}
+        part.gram, part._waiting, part._ready = None, {}, {}
         return part
 
 

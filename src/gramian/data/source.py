@@ -51,6 +51,12 @@ def _less_offset(y: Any, offset: Any) -> Any:
     return y if offset is None or offset.ndim > y.ndim else y - offset
 
 
+class Meter:
+    """Counts the values that have been read."""
+
+    values = 0.0
+
+
 class Source(ABC):
     """All the rows of one fit. Their weights are positive."""
 
@@ -60,10 +66,10 @@ class Source(ABC):
     total_weight: float
     #: A typical row of y - offset, which plays the part of the shift for least squares.
     target_shift: Any
-    #: Statistics already summed, by name.
-    known: dict[str, Any]
-    #: Values read so far, in a list that this source shares with those derived from it.
-    reads: list[float]
+    #: What `statistics.gram` gives, once that is summed.
+    gram: Floats | None = None
+    #: Shared with the sources that derive from this one.
+    meter: Meter
     #: If so, passes are dear, and nothing can be kept for each row.
     streams = False
 
@@ -95,17 +101,23 @@ class Source(ABC):
     def centred(self) -> "Source":
         """The same rows with an intercept, and shifted columns."""
         rows = self.in_memory()
-        return InMemory(rows.X.centred(), rows.y, rows.weights, reads=self.reads)
+        return InMemory(rows.X.centred(), rows.y, rows.weights, meter=self.meter)
 
     def reweighted(self, weigh: Callable[[Rows], Array]) -> Any:
         """The same design with other weights, which may be zero, and no offset."""
         rows = self.in_memory()
         return rows.beside(rows.y, rows.collect(weigh).astype(np.float64))
 
-    def _share_gram(self, part: "Source", columns: Indices) -> None:
-        if "gram" in self.known:
-            kept = np.append(columns, np.arange(self.width, len(self.known["gram"])))
-            part.known["gram"] = self.known["gram"][np.ix_(kept, kept)]
+    def _gram_of(self, columns: Indices) -> Floats | None:
+        if self.gram is None:
+            return None
+        kept = np.append(columns, np.arange(self.width, len(self.gram)))
+        return self.gram[np.ix_(kept, kept)]
+
+    @property
+    def passes(self) -> float:
+        """The values read so far, in units of this source's size."""
+        return self.meter.values / self.size
 
     @property
     def width(self) -> int:
@@ -153,7 +165,7 @@ class InMemory(Source):
         weights: Array | None = None,
         offset: Array | None = None,
         index: Indices | None = None,
-        reads: list[float] | None = None,
+        meter: Meter | None = None,
     ) -> None:
         self.X, self.y, self.weights, self.offset, self.index = X, y, weights, offset, index
         self.n_rows = X.n_rows if index is None else len(index)
@@ -163,15 +175,14 @@ class InMemory(Source):
         middle = self.n_rows // 2 if index is None else index[self.n_rows // 2]
         level = _less_offset(y[middle], None if offset is None else offset[middle])
         self.target_shift = X.constant * level
-        self.known = {}
-        self.reads = [0.0] if reads is None else reads
+        self.meter = meter or Meter()
         self._whole: Rows | None = None
 
     def sum(
         self, function: Callable[[Rows], Statistic], cost: float | None = None, size: int = 0
     ) -> Statistic:
         values = self.size
-        self.reads[0] += values
+        self.meter.values += values
         if values < _FEW_VALUES:
             return function(self.whole)
         gathering = 0 if self.index is None else 3 * self.X.row_size
@@ -197,7 +208,7 @@ class InMemory(Source):
         if len(columns) == self.width:
             return self
         part = self._derive(self.X.take(columns), self.index)
-        self._share_gram(part, columns)
+        part.gram = self._gram_of(columns)
         return part
 
     def select(self, rows: Indices) -> Self:
@@ -205,13 +216,13 @@ class InMemory(Source):
         return self._derive(self.X, rows if self.index is None else self.index[rows])
 
     def _derive(self, X: Block, index: Indices | None) -> Self:
-        derived = type(self)(X, self.y, self.weights, self.offset, index, self.reads)
+        derived = type(self)(X, self.y, self.weights, self.offset, index, self.meter)
         derived.target_shift = self.target_shift
         return derived
 
     def beside(self, y: Array, weights: Array | None = None) -> "InMemory":
         """The same design with other values for its rows, for use in `sum`."""
-        return InMemory(self.in_memory().X, y, weights, reads=self.reads)
+        return InMemory(self.in_memory().X, y, weights, meter=self.meter)
 
     def rmatvec(self, vector: Floats) -> Floats:
         """design.T @ vector."""
@@ -233,8 +244,8 @@ class InMemory(Source):
     def in_memory(self) -> "InMemory":
         if self.index is None:
             return self
-        data = InMemory(*self.whole, reads=self.reads)
-        data.target_shift, data.known = self.target_shift, self.known
+        data = InMemory(*self.whole, meter=self.meter)
+        data.target_shift, data.gram = self.target_shift, self.gram
         return data
 
     def _rows(self, span: slice | None) -> Rows:

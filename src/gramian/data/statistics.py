@@ -20,13 +20,13 @@ def require_finite(sums: Floats) -> None:
 
 def gram(data: Source) -> Floats:
     """The weighted Gram matrix of the design beside the shifted targets, less their offset."""
-    if "gram" not in data.known:
+    if data.gram is None:
         matrix = data.sum(partial(block_gram, data.target_shift), data.X.gram_cost, data.width**2)
         # Any NaN or overflow reaches the diagonal.
         if not math.isfinite(sum(matrix.diagonal().tolist())):
             raise NonFiniteError
-        data.known["gram"] = matrix
-    return data.known["gram"]
+        data.gram = matrix
+    return data.gram
 
 
 def block_gram(target_shift: Floats, rows: Rows) -> Floats:
@@ -91,8 +91,8 @@ def column_sums(rows: Rows) -> tuple[Floats, Floats]:
 
 def means(data: Source) -> Floats:
     """The weighted mean of each shifted column. Streamed rows are not read again for it."""
-    if "gram" in data.known:
-        return data.known["gram"][0, : data.width] / data.total_weight
+    if data.gram is not None:
+        return data.gram[0, : data.width] / data.total_weight
     rows = data.sample(data.n_rows) if data.streams else data
     return rows.sum(_weighted_sums) / rows.total_weight
 
@@ -105,8 +105,8 @@ def spread(data: Source) -> Floats:
     """Each column's weighted standard deviation (divisor n), or 1 where it is constant."""
     if not data.X.constant:
         return spread(data.centred())
-    if "gram" in data.known:
-        matrix = data.known["gram"][: data.width, : data.width]
+    if data.gram is not None:
+        matrix = data.gram[: data.width, : data.width]
         moments = Moments.from_sums(matrix[0], matrix.diagonal())
     else:
         moments = Moments.from_sums(*data.sum(column_sums))

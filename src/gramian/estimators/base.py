@@ -135,7 +135,7 @@ class LinearModel(Reader):
         return start if np.isfinite(start).all() else None
 
     def _store(self, solution: Solution) -> None:
-        self.solution_ = solution.without_factor()
+        self.solution_ = solution._replace(factor=None)
         self.coef_, self.intercept_ = solution.coef[1:].T.copy(), solution.coef[0]
         self.n_iter_ = self._count_iterations(solution)
 

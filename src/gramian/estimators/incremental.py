@@ -29,12 +29,9 @@ class Incremental(LinearModel):
     def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None) -> Solution:
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         solution = self._minimise(data)
-        keep = (
-            solution.solver not in ("qr", "svd")
-            and data.width <= _WIDEST_KEPT
-            and "gram" in data.known
-        )
-        self._seen = RunningSquares.of(data, data.known["gram"]) if keep else None
+        is_sound = solution.solver not in ("qr", "svd") and data.gram is not None
+        keep = is_sound and data.width <= _WIDEST_KEPT
+        self._seen = RunningSquares.of(data, data.gram) if keep else None
         return solution
 
     def _add_rows(

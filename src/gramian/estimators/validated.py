@@ -61,9 +61,12 @@ class Validated(LinearModel):
             if y.ndim > 1:
                 data.in_memory()  # Raises: several targets need the rows in memory.
             owner = cross_validation.owners(splits, len(y))
-            return cross_validation.labelled_folds(
-                data.labelled(owner), owner[data.places], int(owner.max()) + 1, with_grams
+            data_by_fold, count = data.labelled(owner), int(owner.max()) + 1
+            folds = cross_validation.labelled_folds(
+                data_by_fold, owner[data.places], count, with_grams
             )
+            data.gram = data_by_fold.gram
+            return folds
         assert isinstance(data, InMemory)
         folds = cross_validation.make_folds(data, splits, weights)
         if with_grams:

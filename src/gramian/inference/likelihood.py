@@ -85,14 +85,14 @@ def _ratio(top: float, bottom: float) -> float:
 
 def _sums_of_squares(data: Source, solution: Solution) -> tuple[float, float]:
     """Of the residuals, and of the target about its mean or, without an intercept, about zero."""
-    if "gram" in data.known:
+    if data.gram is not None:
         total, squares = statistics.gram(data)[[0, -1], -1]
     else:
         total, squares = data.sum(partial(_target_sums, data.target_shift), 3, 2)
     null = squares - data.X.constant * total**2 / data.total_weight
     residual = 2 * solution.loss * data.total_weight
     # The solver's figure is a difference of sums, which cancels when the fit is close.
-    indirect = solution.factor is None and not (data.streams and "gram" in data.known)
+    indirect = solution.factor is None and not (data.streams and data.gram is not None)
     if data.size <= SMALL or residual < 1e-3 * squares or indirect:
         pull, (residual,) = residual_products(data, np.ascontiguousarray(solution.coef[None]))
         if solution.factor is not None and solution.rank is not None and solution.iterations:

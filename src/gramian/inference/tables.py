@@ -37,7 +37,7 @@ def table(
     With `exponentiate`, estimates and limits are odds or rate ratios.
     """
     if exponentiate and not isinstance(fit.loss, Logistic | Softmax | LogLink):
-        raise ValueError("Only a logit or log link has odds or rate ratios: exponentiate=False.")
+        raise ValueError("Only a logit or log link has ratios to show. Leave out exponentiate.")
     covariance = covariance or fit.covariance
     estimate = fit.coef
     error = np.sqrt(covariance.variances(fit.loadings)).reshape(estimate.shape)

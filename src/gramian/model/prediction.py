@@ -111,8 +111,9 @@ def _means(fit: Inference, rows: Encoded) -> Floats:
         unknown = _unknown(rows, eta)
         eta[unknown] = 0.0
         predicted = np.array(fit.loss.mean(eta))
-    predicted[unknown] = np.nan
-    _warn_if_inestimable(tables.inestimable(fit, block) & ~unknown)
+    inestimable = tables.inestimable(fit, block) & ~unknown
+    predicted[unknown | inestimable] = np.nan
+    _warn_if_inestimable(inestimable)
     return predicted
 
 
@@ -143,8 +144,7 @@ def _warn_if_inestimable(rows: Array) -> None:
         warnings.warn(
             f"The fit cannot estimate {np.count_nonzero(rows):,} row(s), first row "
             f"{np.argmax(rows)} (counting from 0): they rest on an aliased coefficient, as an "
-            "empty cell of an interaction does. Their predictions are arbitrary and have no "
-            "interval. Drop or merge terms.",
+            "empty cell of an interaction does. Their predictions are NaN. Drop or merge terms.",
             errors.RankWarning,
             stacklevel=errors.caller_depth(),
         )

@@ -105,11 +105,11 @@ def share_grams(data: InMemory, folds: list[Fold]) -> None:
     if len(folds) * data.width**2 > max(data.size, _VALUES_AT_ONCE):
         return
     grams = each(statistics.gram, [fold.test for fold in folds])
-    data.known["gram"], others = complements(grams)
+    data.gram, others = complements(grams)
     for number, fold in enumerate(folds):
         times_used = np.bincount(_index(fold.train), minlength=data.n_rows)
         if np.array_equal(times_used, owner != number):
-            fold.train.known["gram"] = others[number]
+            fold.train.gram = others[number]
 
 
 def complements(parts: list[Floats]) -> tuple[Floats, list[Floats]]:
@@ -147,12 +147,12 @@ def labelled_folds(data: Partitioned, held: Indices, count: int, with_grams: boo
         raise ValueError("All rows of positive weight are in one fold of cv. Use other folds.")
     total, others = complements(list(grams))
     if with_grams:
-        data.known["gram"] = total
+        data.gram = total
 
     def part(chosen: Array, gram: Floats) -> Source:
         rows = np.flatnonzero(chosen[held]) if chosen[held].any() else np.arange(len(held))
         source = data.among(chosen, rows, int(sizes[chosen].sum()), float(weights[chosen].sum()))
-        source.known = {"gram": gram} if with_grams else {}
+        source.gram = gram if with_grams else None
         return source
 
     marks, unknown = np.eye(count, dtype=bool), np.empty(0, np.intp)
@@ -182,7 +182,7 @@ def cross_validate(folds: list[Fold], fit_path: FitPath, count: int, judge: Judg
 
     def run(fold: Fold) -> tuple[Floats, Solution]:
         train = fold.train
-        if not (train.streams or "gram" in train.known):
+        if train.gram is None and not train.streams:
             train = train.in_memory()
         errors, waiting, trouble = [], [], None
         for number, solution in enumerate(bar.track(fit_path(train)), 1):
@@ -205,10 +205,10 @@ def mean_deviance(loss: Loss, fold: Fold, solutions: list[Solution]) -> Floats:
     coefs = test.centre(
         np.stack([solution.coef for solution in solutions], axis=1).reshape(test.width, -1)
     )
-    if type(loss) is Squared and "gram" in test.known:
+    if type(loss) is Squared and test.gram is not None:
         coefs[0] -= test.target_shift
         residual = np.vstack([coefs, -np.ones(len(solutions))])
-        squares = np.einsum("jk,jk->k", residual, test.known["gram"] @ residual)
+        squares = np.einsum("jk,jk->k", residual, test.gram @ residual)
         return np.maximum(squares, 0) / test.total_weight
     cost = test.X.pass_cost * (1 + coefs.shape[1] / 4) + 5 * coefs.shape[1]
     return test.sum(partial(deviances, loss, coefs), cost, 1) / test.total_weight

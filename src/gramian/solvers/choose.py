@@ -42,7 +42,7 @@ _ALWAYS_EXACT = 800
 def solve(problem: Problem, settings: Settings, start: Floats | None = None) -> Solution:
     """Minimise the problem's objective. Least squares may have several targets."""
     (solution,) = _reduce(problem, (1.0,), settings, start)
-    return solution._replace(passes=problem.data.reads[0] / problem.data.size)
+    return solution._replace(passes=problem.data.passes)
 
 
 def solve_path(
@@ -51,10 +51,10 @@ def solve_path(
     """Minimise with the penalty multiplied by each of these decreasing strengths in turn."""
     data, _, penalty = problem
     positive = [strength for strength in strengths if strength > 0]
-    reads = data.reads[0]
+    before = data.passes
     for solution in _reduce(problem, positive, settings, start) if positive else ():
-        yield solution._replace(passes=(data.reads[0] - reads) / data.size)
-        reads = data.reads[0]
+        yield solution._replace(passes=data.passes - before)
+        before = data.passes
     if len(positive) < len(strengths):
         unpenalised = solve(problem._replace(penalty=penalty.scaled(0.0)), settings)
         yield from [unpenalised] * (len(strengths) - len(positive))
@@ -174,7 +174,7 @@ def _matrix_free(problem: Problem, fits: int) -> tuple[str, float]:
 def _prefers_hessian(problem: Problem, passes: float, by_updates: bool = False) -> bool:
     """Whether forming and factoring the Hessian costs less than this many passes over the data."""
     data, size = problem.data, problem.size
-    if data.streams or (problem.is_least_squares and "gram" in data.known):
+    if data.streams or (problem.is_least_squares and data.gram is not None):
         return True
     factoring = size**3 / (40 if by_updates else 150) + 4 * size**2
     hessian = data.n_rows * hessian_cost(data, problem.loss) + factoring

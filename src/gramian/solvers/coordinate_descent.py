@@ -85,9 +85,7 @@ class CoordinateDescent(RowCurvatures):
     def __init__(self, data: Source, loss: Loss, coef: Floats, limit: int | None = None) -> None:
         super().__init__(data, loss, coef)
         self.limit = limit or (100_000 if type(loss) is Squared else 5000)
-        if "columns" not in data.known:
-            data.known["columns"] = self.data.X.by_column()
-        starts, rows, values = data.known["columns"]
+        starts, rows, values = self.data.X.by_column
         self.columns: Any
         if loss.shape:
             self.moments = self.moments._replace(means=np.zeros(coef.shape), squares=self.sums[1])
@@ -125,7 +123,7 @@ class CoordinateDescent(RowCurvatures):
             rough = not exact and gain > goal and gains[-1] <= gain * forcing
             # The last of these is a perfect fit, as far as this start can tell.
             rough = rough or gains[0] == 0 or (exact and gain > (1 - 1e-13) * objective)
-            self.data.reads[0] += self.data.size * (1 + count * len(moving) / len(coef))
+            self.data.meter.values += self.data.size * (1 + count * len(moving) / len(coef))
         change = coef - point.coef
         if self.first and self.moments.total > 0:
             change[0] = -point.gradient[0] / self.moments.total

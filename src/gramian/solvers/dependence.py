@@ -75,7 +75,7 @@ def _orthogonalised(
     upper, design = upper / upper[0, 0], rows.X.to_array()
     design[:, basis] = linalg.solve_triangular(upper, design[:, basis].T, trans="T").T
     block = Dense(np.ascontiguousarray(design[:, 1:]), None, rows.X.constant)
-    data = InMemory(block, rows.y, rows.weights, rows.offset, reads=rows.reads)
+    data = InMemory(block, rows.y, rows.weights, rows.offset, meter=rows.meter)
     for solution in solve(problem._replace(data=data), strengths, settings, None):
         centred = solution.coef.copy()
         centred[basis] = linalg.solve_triangular(upper, centred[basis])

@@ -41,7 +41,7 @@ def gradient_descent(
     gives a certificate; the best point under the true loss is kept.
     """
     objective, (data, loss, penalty) = Objective(problem), problem
-    reads = data.reads[0]
+    before = data.passes
     best = objective.at(penalty.clip(objective.null if start is None else data.centre(start)))
     require_finite(np.append(best.gradient, best.loss))
     descent, width = _Descent(objective, best, schedule, momentum), _corner_width(loss, best)
@@ -66,7 +66,7 @@ def gradient_descent(
             width /= 3
             descent.switch_to(_Rounded(problem, width))
     status = Status.CONVERGED if gap <= aim else Status.ITERATION_LIMIT
-    coef, passes = objective.uncentre(best.coef), (data.reads[0] - reads) / data.size
+    coef, passes = objective.uncentre(best.coef), data.passes - before
     return Solution(coef, "gd", status, gap, len(history), best.loss, passes), history
 
 

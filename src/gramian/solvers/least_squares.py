@@ -53,7 +53,7 @@ def _solve(data: Source, factor: Factor, ridge: Floats | None) -> tuple[Floats, 
     width, shift = data.width, data.X.shift
     coef = np.zeros((data.target_shift.size, width))
     coef[:, 0] = data.target_shift
-    if "gram" in data.known:
+    if data.gram is not None:
         gram = statistics.gram(data)
         pulls, squares_left = gram[width:, :width], gram.diagonal()[width:].copy()
     else:

@@ -41,7 +41,7 @@ class RowSpace:
         design = design.for_fit(bool(data.X.constant))
         factor = np.append(l2[explicit[1:]], np.full(root.columns.shape[1], float(l2.any())))
         self.reduced = Problem(
-            InMemory(design, data.y, data.weights, data.offset, reads=data.reads),
+            InMemory(design, data.y, data.weights, data.offset, meter=data.meter),
             problem.loss,
             elastic_net(design.width, l2=1.0, factor=factor),
         )
@@ -130,5 +130,5 @@ def _row_products(data: InMemory, scales: Floats) -> Floats:
 
     count = max(2, int(data.size / max(1e6, 4 * data.n_rows**2)))
     edges = np.unique(np.linspace(1, data.width, count + 1).astype(int))
-    data.reads[0] += data.size
+    data.meter.values += data.size
     return fold(band, list(pairwise(edges)))[1:, 1:]

@@ -51,9 +51,6 @@ class Solution(NamedTuple):
     #: The factorisation behind a direct solution.
     factor: "Factor | None" = None
 
-    def without_factor(self) -> "Solution":
-        return Solution(*self[:-1])
-
     def warn(
         self,
         names: Sequence[str] | None = None,

@@ -126,7 +126,7 @@ def _finish(problem: Problem, solution: Solution, allowed: float) -> Solution:
         status=status,
         certificate=max(value(best) - least, 0.0) / (value(best) + objective.floor),
         iterations=solution.iterations,
-        passes=solution.passes + data.reads[0] / data.size,
+        passes=solution.passes + data.passes,
         dependent=(),
         diverging=fit.diverging,
     )

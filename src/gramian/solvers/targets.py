@@ -15,10 +15,10 @@ _SEVERITY = {Status.CONVERGED: 0, Status.SEPARATED: 1, Status.STALLED: 2, Status
 def one_target(data: Source, target: int) -> Source:
     rows = data.in_memory()
     offset = None if rows.offset is None else rows.offset[:, target]
-    single = InMemory(rows.X, rows.y[:, target], rows.weights, offset, reads=rows.reads)
-    if "gram" in rows.known:
+    single = InMemory(rows.X, rows.y[:, target], rows.weights, offset, meter=rows.meter)
+    if rows.gram is not None:
         kept = np.append(np.arange(rows.width), rows.width + target)
-        single.known["gram"] = rows.known["gram"][np.ix_(kept, kept)]
+        single.gram = rows.gram[np.ix_(kept, kept)]
         single.target_shift = rows.target_shift[target]
     return single
 

@@ -103,8 +103,8 @@ def entry_strengths(
     """For each fit to these columns, the strength under which each other column would join it."""
     data, centred = problem.data, np.stack([part.data.centre(coef) for coef in coefs], axis=1)
     centred = centred.reshape(len(centred), -1)
-    if problem.is_least_squares and "gram" in data.known:
-        gram, centred[0] = data.known["gram"][:-1], centred[0] - data.target_shift
+    if problem.is_least_squares and data.gram is not None:
+        gram, centred[0] = data.gram[:-1], centred[0] - data.target_shift
         gradients = gram[:, columns] @ centred - gram[:, -1:]
     elif data.streams:
         widened = np.zeros((data.width, centred.shape[1]))
