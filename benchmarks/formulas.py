@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ def _afterwards(fit: Callable[[Task], Any], use: Callable[[Any, Task], Any]) -> 
 
 def _influence(fit: Any, task: Task) -> Any:
     """What `Model.diagnostics` gives, less the variance inflation factors."""
-    influence, tests = fit.get_influence(), load("statsmodels.stats.api")
+    influence, tests = fit.get_influence(), import_module("statsmodels.stats.api")
     tests.het_breuschpagan(fit.resid, fit.model.exog), tests.durbin_watson(fit.resid)
     return influence.cooks_distance, influence.resid_studentized_internal, fit.condition_number
 

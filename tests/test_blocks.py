@@ -5,9 +5,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from gramian.data import statistics
 from gramian.data.coded import Coded
 from gramian.data.dense import Dense
 from gramian.data.inputs import as_block
+from gramian.data.interleave import interleave
+from gramian.data.source import Rows
 from gramian.losses import Logistic
 
 from support import STORAGES, row_terms
@@ -57,12 +60,21 @@ def test_verbs(name, intercept, columns, rows):
         close(block.matvec(coef), design @ coef)
         close(block.rmatvec(vector), design.T @ vector)
         close(block.squares(vector), (design**2).T @ vector)
+    close(statistics.largest(Rows(block, y, weights, None)).sizes, abs(design).max(axis=0))
     joined = np.c_[design, vectors]
     close(block.gram(weights, vectors), joined.T * weights @ joined)
     close(block.transposed().to_array()[:, 1:], design.T)
     values, slopes, _ = row_terms("binomial", y, design @ coef + weights)
     total, gradient = block.gradient(Logistic(), coef, y, weights, weights)
     close(np.append(total, gradient), np.append(weights @ values, design.T @ (weights * slopes)))
+
+
+@pytest.mark.parametrize("shape", [(50, 3), (60_000, 11)])
+def test_columns_of_any_kind_are_interleaved(shape):
+    values = np.random.default_rng(0).integers(0, 2, shape)
+    columns = [column.astype(kind) for column, kind in zip(values.T, "d?if" * 3, strict=False)]
+    interleave([values[:, 0], *columns[1:]], out := np.empty(shape))
+    assert_allclose(out, values)
 
 
 def test_repeated_sparse_entries_add_up():

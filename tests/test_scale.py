@@ -85,8 +85,9 @@ def test_missing_values(table, tmp_path, missing):
     [
         ("y ~ a + b + stamp + shop", {}, 2),
         ("y ~ a + b + stamp + shop", {"alpha": "cv", "weights": "w"}, 2),
-        ("bought ~ a + b + stamp", {"family": "binomial"}, 6),
-        ("visits ~ a + b + stamp", {"family": "poisson"}, 6),
+        ("bought ~ a + b + stamp", {"family": "binomial"}, 5),
+        ("visits ~ a + b + stamp", {"family": "poisson"}, 5),
+        ("y ~ a + b + stamp", {"family": "huber"}, 10),
         ("bought ~ a + b + shop", {"family": "binomial", "alpha": "cv"}, 16),
     ],
 )

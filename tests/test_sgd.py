@@ -20,16 +20,12 @@ from gramian.solvers.stochastic_kernels import shuffle
 from support import OLS, Objective, T, Z, coefficients, correlated, w, y, yb
 
 MODES = [1, 8, None]
+WITH_AND_WITHOUT_FINISH = [{"batch_size": size} for size in MODES] + [
+    {"batch_size": size, "tol": None, "max_iter": 300} for size in (1, 8)
+]
 STORES = [np.asarray, sparse.csr_array]
 HOLES = np.where(abs(Z) > [0.3, 1.3, 0], Z, 0) + np.array([0, 0, 1e9])
 THREE = np.digitize(y, [2, 4])
-
-
-def excused(estimator):
-    if estimator.batch_size is None:
-        return {}
-    reason = "A weight lengthens one step, where a repeat takes another."
-    return {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
 
 
 @parametrize_with_checks(
@@ -39,7 +35,6 @@ def excused(estimator):
         SGDRegressor(batch_size=None),
         SGDClassifier("log_loss", batch_size=None, alpha=0.01),
     ],
-    expected_failed_checks=excused,
 )
 def test_scikit_learn_check(estimator, check):
     with warnings.catch_warnings():
@@ -94,12 +89,12 @@ def test_momentum_saves_steps_on_correlated_columns():
     assert fast.n_iter_ < plain.n_iter_ / 2
 
 
-@pytest.mark.parametrize("batch_size", MODES)
+@pytest.mark.parametrize("mode", WITH_AND_WITHOUT_FINISH)
 @pytest.mark.parametrize("store", STORES)
 @pytest.mark.parametrize(("scale", "shift"), [(1, 1e9), (1e-9, 0), (1e9, 0)])
-def test_units_and_offsets_do_not_matter(batch_size, store, scale, shift):
+def test_units_and_offsets_do_not_matter(mode, store, scale, shift):
     X = Z * [1, 1e-8, 1e8] + [1.7e9, 0, 0]
-    model = SGDRegressor(alpha=0, batch_size=batch_size, random_state=0)
+    model = SGDRegressor(alpha=0, random_state=0, **mode)
     model.fit(store(X), y * scale + shift)
     assert_allclose(model.coef_ * [1, 1e-8, 1e8] / scale, OLS[1:], rtol=5e-3)
     assert model.score(X, y * scale + shift) > 0.9626
@@ -130,22 +125,22 @@ def test_hinge_reaches_the_support_vector_machine(batch_size):
         assert model.loss_history_[-1] == pytest.approx(objective(model))
 
 
-@pytest.mark.parametrize("batch_size", MODES)
+@pytest.mark.parametrize("mode", WITH_AND_WITHOUT_FINISH)
 @pytest.mark.parametrize("store", STORES)
 @pytest.mark.parametrize("penalty", ["l1", "elasticnet"])
-def test_l1_gives_the_exact_zeros_of_the_direct_solution(batch_size, store, penalty):
+def test_l1_gives_the_exact_zeros_of_the_direct_solution(mode, store, penalty):
     rng = np.random.default_rng(1)
     X = rng.standard_normal((500, 30)) * (rng.random((500, 30)) < 0.15)
     X[:, 0] *= 100
     target = X[:, :4] @ [0.02, -3, 2, 4] + rng.standard_normal(500) / 2
     options = {"alpha": 0.08, "l1_ratio": 1.0 if penalty == "l1" else 0.7}
     direct = gramian.ElasticNet(**options).fit(X, target)
-    model = SGDRegressor(penalty=penalty, batch_size=batch_size, random_state=0, **options)
+    model = SGDRegressor(penalty=penalty, random_state=0, **mode, **options)
     assert np.count_nonzero(direct.coef_) == 4
     assert_allclose(model.fit(store(X), target).coef_, direct.coef_, rtol=1e-2)
 
 
-@pytest.mark.parametrize("batch_size", MODES)
+@pytest.mark.parametrize("mode", WITH_AND_WITHOUT_FINISH)
 @pytest.mark.parametrize(
     "options",
     [
@@ -155,10 +150,10 @@ def test_l1_gives_the_exact_zeros_of_the_direct_solution(batch_size, store, pena
         {"fit_intercept": False},
     ],
 )
-def test_common_options_give_the_direct_solution(batch_size, options):
+def test_common_options_give_the_direct_solution(mode, options):
     X, rows = Z * [100, 1, 1], {"sample_weight": w * 1e3, "offset": Z[:, 1] ** 2}
     direct = gramian.LogisticRegression(C=1 / (0.1 * 1e3 * w.sum()), **options).fit(X, yb, **rows)
-    model = SGDClassifier("log_loss", alpha=0.1, batch_size=batch_size, random_state=0, **options)
+    model = SGDClassifier("log_loss", alpha=0.1, random_state=0, **mode, **options)
     model.fit(X, yb, **rows)
     assert_allclose(model.decision_function(X), direct.decision_function(X), atol=0.03)
 
@@ -259,7 +254,9 @@ def test_a_batch_steps_along_its_mean_gradient(batch_size, store):
 
 
 def test_the_seed_decides_the_shuffle():
-    first, again, other = (SGDRegressor(random_state=s).fit(Z, y).coef_ for s in (0, 0, 1))
+    first, again, other = (
+        SGDRegressor(tol=None, max_iter=20, random_state=s).fit(Z, y).coef_ for s in (0, 0, 1)
+    )
     assert_array_equal(first, again)
     assert (first != other).all()
 
@@ -347,6 +344,24 @@ def test_the_defaults_reach_the_optimum_on_raw_correlated_columns(load, ratio):
 def test_the_default_hinge_is_silent_and_accurate_on_raw_columns(load):
     X, labels = load(return_X_y=True)
     assert SGDClassifier(random_state=0).fit(X, labels).score(X, labels) > 0.96
+
+
+@pytest.mark.parametrize("alpha", [1e-4, 1e-2, 1])
+def test_the_hinge_on_wide_counts_is_finished_in_few_passes(alpha):
+    rng = np.random.default_rng(0)
+    X = sparse.csr_array(rng.poisson(8 / np.arange(1, 2001), (400, 2000)).astype(float))
+    labels, weights = X @ rng.standard_normal(2000) > 3, rng.uniform(0.5, 2, 400)
+
+    def objective(model):
+        losses = np.maximum(0, 1 - (2 * labels - 1) * model.decision_function(X.toarray()))
+        return np.average(losses, weights=weights) + alpha / 2 * np.sum(model.coef_**2)
+
+    exact = svm.SVC(kernel="linear", C=1 / (alpha * weights.sum()), tol=1e-9)
+    least = objective(exact.fit(X.toarray(), labels, weights))
+    model = SGDClassifier(alpha=alpha, random_state=0).fit(X, labels, sample_weight=weights)
+    assert 1 - least / objective(model) <= model.solution_.certificate
+    assert objective(model) <= 1.01 * least + 1e-4
+    assert model.solution_.passes < 1000
 
 
 def test_the_hinge_with_l1_reaches_its_linear_programme():

@@ -15,6 +15,7 @@ from gramian.runtime.threads import each
 
 _COMPILED_TYPES = (np.dtype(np.float64), np.dtype(np.float32))
 _PROBES = 15
+_NARROW = 64
 # Products may apply the shift afterwards while that loses at most four digits.
 _FAR = 1e4
 
@@ -67,16 +68,16 @@ class Dense(Block):
         return 5 + self.row_size * (0.3 + self.row_size / 110)
 
     def matvec(self, coef: Floats) -> Floats:
-        # Our own loop starts sooner than BLAS, and needs no shifted or converted copy.
-        slow_for_blas = self.values.size < FEW or self.far or self.values.dtype == np.float32
-        if coef.ndim == 1 and slow_for_blas and self.values.flags.c_contiguous:
+        if coef.ndim == 1 and self._suits_loops():
             return super().matvec(coef)
-        values, shift = self._for_blas()
+        values, shift = self._for_products()
         with np.errstate(invalid="ignore", over="ignore"):
             return matmul(values, coef[1:], self.constant * coef[0] - shift @ coef[1:])
 
     def rmatvec(self, vector: Floats) -> Floats:
-        values, shift = self._for_blas()
+        if vector.ndim == 1 and self._suits_loops():
+            return super().rmatvec(vector)
+        values, shift = self._for_products()
         out = np.empty((self.width, *vector.shape[1:]))
         with np.errstate(invalid="ignore", over="ignore"):
             total = ones(self.n_rows) @ vector
@@ -114,6 +115,12 @@ class Dense(Block):
     def transposed(self) -> Block:
         return Dense(self.to_array().T, None, 0.0)
 
+    def _suits_loops(self) -> bool:
+        """Our own loops start sooner than BLAS, suit short rows, and need no copy."""
+        values = self.values
+        small = values.size < FEW or self.row_size < _NARROW
+        return values.flags.c_contiguous and (small or self.far or values.dtype == np.float32)
+
     def _by_row(self) -> bool:
         return abs(self.values.strides[1]) <= abs(self.values.strides[0])
 
@@ -121,12 +128,11 @@ class Dense(Block):
         values = self.values
         return values if values.dtype in _COMPILED_TYPES else values.astype(np.float64)
 
-    def _for_blas(self) -> tuple[Floats, Floats]:
-        """A float64 matrix, and the shift that is still to be applied to it."""
-        values = self.values
-        if self.far or 8 not in values.strides:
+    def _for_products(self) -> tuple[Array, Floats]:
+        """A matrix with contiguous rows or columns, and the shift that is still to be applied."""
+        if self.far or self.values.itemsize not in self.values.strides:
             return self.to_array()[:, 1:], np.zeros_like(self.shift)
-        return values.astype(np.float64, copy=False), self.shift
+        return self._floats(), self.shift
 
 
 def _select(values: Array, chosen: Indices, axis: int) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from gramian.arrays import Array, Indices
 from gramian.data.coded import Coded
 from gramian.data.dense import Dense
+from gramian.data.interleave import interleave
 from gramian.data.levels import factorize, is_category
 
 
@@ -82,13 +83,11 @@ class Encoding:
         starts = np.cumsum([0, *self._sizes()])
         numeric = [k for k, levels in enumerate(self.levels) if levels is None]
         numbers = np.empty((len(frame), len(numeric)))
-        for place, k in enumerate(numeric):
-            numbers[:, place] = _numbers(frame[:, k])
+        interleave([_numbers(frame[:, k]) for k in numeric], numbers)
         columns = np.empty((len(frame), len(codes) - len(numeric)), np.int32)
         for place, k in enumerate(k for k, code in enumerate(codes) if code is not None):
-            columns[:, place] = np.append(np.arange(starts[k], starts[k + 1], dtype=np.int32), -1)[
-                codes[k]
-            ]
+            places = np.append(np.arange(starts[k], starts[k + 1], dtype=np.int32), -1)
+            columns[:, place] = places[codes[k]]
         return Coded(Dense(numbers), starts[numeric], columns, int(starts[-1]))
 
 

@@ -116,7 +116,7 @@ def product(X: Block, coef: Floats) -> Floats:
     """X.matvec(coef), shared among threads."""
     if type(X) is Remote:
         return X.matvec(coef)
-    return InMemory(X, np.zeros(X.n_rows)).collect(lambda rows: rows.X.matvec(coef))
+    return InMemory(X, np.zeros(X.n_rows)).matvec(coef)
 
 
 def check_finite(X: Block, names: Sequence[str] | None = None) -> None:

@@ -2,35 +2,37 @@
 
 import numpy as np
 
-from gramian.arrays import Floats, zeros
+from gramian.arrays import Array, Floats, zeros
 from gramian.runtime.compiler import kernel
 from gramian.runtime.instructions import TILE_HEIGHT, TILE_WIDTH, add_tile
 
 #: Products with fewer multiplications are not worth compiling a kernel for.
-FEW = 200_000
+FEW = 400_000
 # Rows longer than this are read a few at a time, from end to end.
 _WIDE = 1000
 
 
-def matmul(values: Floats, coef: Floats, plus: Floats | None = None) -> Floats:
+def matmul(values: Array, coef: Floats, plus: Floats | None = None) -> Floats:
     """values @ coef, plus a row."""
-    if coef.ndim == 1 or not values.flags.c_contiguous or values.size * coef.shape[1] < FEW:
-        product = values @ coef
+    if coef.ndim == 1 or values.size * coef.shape[1] < FEW:
+        product = values.astype(np.float64, copy=False) @ coef
         return product if plus is None else np.add(product, plus, out=product)
     right = _padded(coef, TILE_WIDTH)
     out = np.zeros((len(values), right.shape[1]))
-    _add_product(values.T, right, out, 256)
+    _add_product(values.T, right, out, 256 if values.flags.c_contiguous else 32)
     return _resized(out, zeros(coef.shape[1]) if plus is None else plus)
 
 
-def transposed_matmul(vector: Floats, values: Floats) -> Floats:
+def transposed_matmul(vector: Floats, values: Array) -> Floats:
     """vector.T @ values."""
-    if vector.ndim == 1 or not values.flags.c_contiguous or values.size * vector.shape[1] < FEW:
-        return vector.T @ values
-    if vector.shape[1] > TILE_HEIGHT and values.shape[1] <= _WIDE:
+    if vector.ndim == 1 or values.size * vector.shape[1] < FEW:
+        return vector.T @ values.astype(np.float64, copy=False)
+    if not values.flags.c_contiguous or (
+        vector.shape[1] > TILE_HEIGHT and values.shape[1] <= _WIDE
+    ):
         right = _padded(vector, TILE_WIDTH)
         out = np.zeros((values.shape[1], right.shape[1]))
-        _add_product(values, right, out, 32)
+        _add_product(values, right, out, 32 if values.flags.c_contiguous else 512)
         return out[:, : vector.shape[1]].T
     left = _padded(vector, TILE_HEIGHT)
     out = np.zeros((left.shape[1], values.shape[1]))
@@ -54,7 +56,7 @@ def _resized(matrix: Floats, plus: Floats) -> Floats:
 
 
 @kernel
-def _add_product(left: Floats, right: Floats, out: Floats, depth: int) -> None:
+def _add_product(left: Array, right: Array, out: Floats, depth: int) -> None:
     """out += left.T @ right, taking `depth` of their rows at a time."""
     height, width = out.shape
     tiled_height, tiled_width = height - height % TILE_HEIGHT, width - width % TILE_WIDTH

@@ -18,7 +18,8 @@ Statistic = TypeVar("Statistic")
 # share out evenly and to keep temporary arrays small.
 _BLOCK_TIME = 600_000
 _MERGE_TIME = 8
-_FEW_VALUES = 5000
+# Fewer values than this are one block.
+_SMALL = 30_000
 #: The limit for a source that streams: a pass holds several square matrices of this side.
 MOST_COEFFICIENTS = 2000
 
@@ -183,7 +184,7 @@ class InMemory(Source):
     ) -> Statistic:
         values = self.size
         self.meter.values += values
-        if values < _FEW_VALUES:
+        if values < _SMALL:
             return function(self.whole)
         gathering = 0 if self.index is None else 3 * self.X.row_size
         work = self.n_rows * ((cost or self.X.pass_cost) + gathering)
@@ -224,8 +225,14 @@ class InMemory(Source):
         """The same design with other values for its rows, for use in `sum`."""
         return InMemory(self.in_memory().X, y, weights, meter=self.meter)
 
+    def matvec(self, coef: Floats) -> Floats:
+        """design @ coef."""
+        return self.collect(lambda rows: rows.X.matvec(coef))
+
     def rmatvec(self, vector: Floats) -> Floats:
         """design.T @ vector."""
+        if self.size < _SMALL and vector.ndim == 1:
+            return self.sum(lambda rows: rows.X.rmatvec(vector))
         columns = vector[0].size
         cost = self.X.pass_cost * (1 + columns / 8)
         return self.beside(vector).sum(

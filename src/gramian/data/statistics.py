@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gramian.arrays import Floats
+from gramian.data import walks
 from gramian.data.source import Rows, Source
 from gramian.errors import NonFiniteError
 
@@ -65,6 +66,21 @@ def _r_factor(
     require_finite(design)
     design *= np.sqrt(rows.weights if weigh is None else weigh(rows))[:, None]
     return _Triangle(triangle(design))
+
+
+@dataclass
+class _Largest:
+    sizes: Floats
+
+    def __iadd__(self, other: "_Largest") -> "_Largest":
+        return _Largest(np.maximum(self.sizes, other.sizes))
+
+
+def largest(rows: Rows) -> _Largest:
+    """The greatest size in each column of the design."""
+    sizes = np.append(rows.X.constant, np.zeros(rows.X.width - 1))
+    walks.largest(rows.X.entries(), rows.X.n_rows, sizes[1:])
+    return _Largest(sizes)
 
 
 class Moments(NamedTuple):

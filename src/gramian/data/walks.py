@@ -18,6 +18,8 @@ def matvec(entries: Any, constant: float, coef: Floats, n_rows: int) -> Floats:
     out, column_coef = np.empty((n_rows,) + coef.shape[1:]), coef[1:]  # noqa: RUF005
     for i in range(n_rows):
         if coef.ndim == 1:
+            if entries.aligned():
+                entries.prefetch(i + _TILE)
             out[i] = constant * coef[0] + row_dot(entries, i, column_coef)
         else:
             for k in range(coef.shape[1]):
@@ -32,14 +34,16 @@ def matvec(entries: Any, constant: float, coef: Floats, n_rows: int) -> Floats:
 @kernel
 def rmatvec(entries: Any, vector: Floats, out: Floats) -> None:
     """out += X.T @ vector."""
-    for i in range(len(vector)):
+    for start in range(0, len(vector), _TILE):
+        stop = min(start + _TILE, len(vector))
         if vector.ndim == 1:
-            add_row(entries, i, vector[i], out)
+            add_rows(entries, start, stop, vector[start:stop], out)
         else:
-            for position in entries.span(i):
-                j, value = entries.entry(i, position)
-                for k in range(vector.shape[1]):
-                    out[j, k] += value * vector[i, k]
+            for i in range(start, stop):
+                for position in entries.span(i):
+                    j, value = entries.entry(i, position)
+                    for k in range(vector.shape[1]):
+                        out[j, k] += value * vector[i, k]
 
 
 @kernel
@@ -52,6 +56,15 @@ def squares(entries: Any, weights: Floats, out: Floats) -> None:
             for position in entries.span(i):
                 j, value = entries.entry(i, position)
                 flat[j * stride + k] += weight * value * value
+
+
+@kernel
+def largest(entries: Any, n_rows: int, out: Floats) -> None:
+    """out = maximum(out, abs(X).max(axis=0))."""
+    for i in range(n_rows):
+        for position in entries.span(i):
+            j, value = entries.entry(i, position)
+            out[j] = max(out[j], abs(value))
 
 
 @kernel

@@ -17,10 +17,10 @@ from gramian.estimators.logistic import LogLoss
 from gramian.estimators.robust import HuberRegressor
 from gramian.inference import clusters, sandwich, tables
 from gramian.inference.analyse import analyse
-from gramian.losses import Huber, Pinball
+from gramian.losses import Pinball
 from gramian.runtime.threads import use_threads
 from gramian.solvers import Problem, Settings, Solution, Status, solve
-from gramian.solvers.huber_scale import fit_huber
+from gramian.solvers.huber_scale import at_scale, fit_huber
 from gramian.solvers.objective import Objective
 from gramian.solvers.problem import LARGEST_MATRIX
 
@@ -115,10 +115,7 @@ def _finish(model: LinearModel, problem: Problem, start: Floats) -> tuple[Proble
     data, _, penalty = problem
     if isinstance(model, HuberRegressor):
         solution, scale = fit_huber(data, model.epsilon, penalty, _FINISH, start)
-        problem, before = (
-            Problem(data, Huber(model.epsilon * s), penalty.scaled(s / 2))
-            for s in (scale, model.scale_)
-        )
+        problem, before = (at_scale(problem, model.epsilon, s) for s in (scale, model.scale_))
     else:
         # The pinball loss has no Newton steps.
         settings = model._settings() if isinstance(problem.loss, Pinball) else _FINISH
@@ -138,7 +135,7 @@ def _without_slight_ridge(
     data, penalty = problem.data, problem.penalty.scaled(0.0)
     if data.width < min(data.n_rows, LARGEST_MATRIX):
         free, scale = fit_huber(data, model.epsilon, penalty, _FINISH, solution.coef)
-        unpenalised = Problem(data, Huber(model.epsilon * scale), penalty)
+        unpenalised = at_scale(problem._replace(penalty=penalty), model.epsilon, scale)
         rise = Objective(unpenalised).at(data.centre(solution.coef)).loss - free.loss
         if 2 * data.n_rows * rise <= (0.01 * scale) ** 2:
             return unpenalised, _within(model.tol, free)

@@ -85,6 +85,10 @@ class Reader(BaseEstimator):
         if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
             raise ValueError("X has masked values. Drop such rows or impute the values.")
         block = None
+        if _is_frame_of_floats(X):  # The checks below take microseconds for each column.
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            if reset or self._encoding is None:
+                return X.to_numpy()
         if is_dask(X) or on_device(X):
             named = X._meta if hasattr(X, "columns") else X  # A Dask frame, without its rows.
             validate_data(self, named, reset=reset, skip_check_array=True)
@@ -117,6 +121,15 @@ class Reader(BaseEstimator):
 
     def _names(self) -> Any:
         return self.__dict__.get("coef_names_", self.__dict__.get("feature_names_in_"))
+
+
+def _is_frame_of_floats(X: Any) -> bool:
+    is_pandas = hasattr(X, "iloc") and X.ndim == 2 and not is_dask(X)
+    return is_pandas and X.size and all(map(_is_float, set(X.dtypes.tolist())))
+
+
+def _is_float(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind == "f"
 
 
 @cache

@@ -16,7 +16,7 @@ from gramian.estimators.sgd_options import DescentOptions
 from gramian.runtime.threads import each
 from gramian.solvers import Problem, Solution
 from gramian.solvers.gradient_descent import gradient_descent
-from gramian.solvers.stochastic import PROGRESS, Plan, stochastic_descent
+from gramian.solvers.stochastic import NEAR, PROGRESS, Plan, stochastic_descent
 from gramian.solvers.stochastic_learner import Kind, Learner
 from gramian.solvers.targets import side_by_side
 
@@ -83,10 +83,11 @@ class Descent(DescentOptions):
         problems, plan = self._problems(data), self._plan(data)
         # These choices ask for something other than the objective's minimum.
         otherwise = plan.schedule or held_out or self.average or self.loss == "perceptron"
+        automatic = PROGRESS if otherwise else NEAR
         plan = plan._replace(
             batch_size=min(plan.batch_size, data.n_rows) if plan.schedule else plan.batch_size,
             passes=self.max_iter,
-            tol=PROGRESS if self.tol == "auto" else self.tol,
+            tol=automatic if self.tol == "auto" else self.tol,
             patience=self.n_iter_no_change,
             adaptive=self.learning_rate == "adaptive",
             finish=self.tol is not None and not otherwise,

@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from gramian.arrays import Array, Floats
+from gramian.arrays import Array, Floats, ones
 from gramian.data.block import Block
 from gramian.data.coded import Coded
 from gramian.data.dense import Dense
+from gramian.data.interleave import interleave
 from gramian.data.sparse import Sparse
 from gramian.formula.columns import compute, numbers
 from gramian.formula.design import Design, IndexedDesign, Input
@@ -21,7 +22,7 @@ from gramian.formula.variables import UNSEEN, Category, argument
 from gramian.runtime.threads import each
 
 # Rows are filled in runs that stay in the cache while each column is written across them.
-_RUN_VALUES, _LEAST_RUN = 300_000, 2000
+_RUN_VALUES, _LEAST_RUN = 600_000, 2000
 
 
 class Encoded(NamedTuple):
@@ -75,9 +76,11 @@ def _write_values(
             for k, variable in enumerate(design.variables)
             if not isinstance(variable, Category)
         }
-        for j, entry in enumerate(valued):
+        columns = []
+        for entry in valued:
             factors = [bases[k][c] if k in bases else codes[k] == c for k, c in entry.factors]
-            out[:, j] = reduce(np.multiply, factors) if factors else 1.0
+            columns.append(reduce(np.multiply, factors) if factors else ones(len(out)))
+    interleave(columns, out)
 
 
 def _write_places(moving: list[Entry], codes: dict[int, Array], out: Array) -> None:

@@ -36,7 +36,7 @@ def analyse(
 ) -> Inference:
     """`names` and `terms` describe the columns of X. By default each column is a term.
 
-    A Huber problem has the loss `Huber(epsilon * scale)` and the penalty `scaled(scale / 2)`.
+    A Huber problem is the one `at_scale`.
     """
     data, loss, penalty = problem
     names = [f"x{j}" for j in range(data.width - 1)] if names is None else list(map(str, names))

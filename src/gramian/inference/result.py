@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg.lapack import dtrtri
 
 from gramian import losses
 from gramian.arrays import Floats, Indices
@@ -117,7 +117,7 @@ class Inference:
         size = len(self.upper)
         root = np.zeros((*self.centred.shape, size))
         if size:
-            inverse = linalg.solve_triangular(self.upper, np.eye(size))
+            inverse = dtrtri(self.upper)[0]
             root[self.basis] = inverse.reshape(len(self.basis), *root.shape[1:])
         return root
 

@@ -1,5 +1,6 @@
 """One type for each column of a table, whichever part or batch its cells come from."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -28,6 +29,8 @@ class ColumnTypes:
     surveyed: set[str] = field(default_factory=set)
     #: Text on the evidence of the first rows alone.
     presumed_text: set[str] = field(default_factory=set)
+    #: Known to lack no value, so that later passes need not look for NaN.
+    complete: set[str] = field(default_factory=set)
     #: The spellings that settle a doubtful 1,234.
     trusted: list[Spelling] = field(default_factory=list)
 
@@ -60,9 +63,9 @@ class ColumnTypes:
         if spelling == TEXT and untidy:
             column = tidy_levels(column)
         values = cells.convert(column, spelling)
-        if values is not None and values.dtype.is_float() and values.is_nan().any():
-            return values.fill_nan(None)
-        return values
+        if values is None or name in self.complete or not values.dtype.is_float():
+            return values
+        return values.fill_nan(None) if math.isnan(values.sum()) else values
 
     def _guess(self, parts: NamedParts, names: list[str]) -> list[str]:
         """Judge by the first rows. Returns the columns that they leave in doubt."""

@@ -1,6 +1,7 @@
 """A Parquet file, or a run of its rows."""
 
 import copy
+import math
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -26,7 +27,9 @@ class ParquetFile(Part):
         return self._scan().select(pl.len()).collect().item()
 
     def split(self, length: int) -> Iterator[Part]:
-        for start in range(0, self.estimate_rows() or 1, length):
+        count = self.estimate_rows() or 1
+        length = math.ceil(count / math.ceil(count / length))
+        for start in range(0, count, length):
             part = copy.copy(self)
             part.start, part._length = start, length
             yield part

@@ -76,7 +76,8 @@ class Survey:
         self._note_codes(distinct)
         if perfect or not distinct.str.contains(r"\d").any():
             return
-        alike = {"numbers": _with_unit(cells), "dates": cells.str.contains(dates.RESEMBLANCE)}
+        alike = {} if hopeful.is_empty() else {"numbers": _with_unit(cells)}
+        alike["dates"] = cells.str.contains(dates.RESEMBLANCE)
         for kind, rows in alike.items():
             if rows.any():
                 self._lookalikes[kind] += int(rows.sum())

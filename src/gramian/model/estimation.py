@@ -12,7 +12,6 @@ from gramian.data import statistics
 from gramian.data.partitioned import Partitioned
 from gramian.data.source import Source
 from gramian.losses import Pinball
-from gramian.losses.robust import Huber
 from gramian.model.options import Options
 from gramian.model.training import Training
 from gramian.penalty import elastic_net, no_penalty
@@ -28,7 +27,7 @@ from gramian.solvers import (
     works_from_gram,
 )
 from gramian.solvers.firth import fit_firth
-from gramian.solvers.huber_scale import fit_huber
+from gramian.solvers.huber_scale import at_scale, fit_huber
 from gramian.solvers.problem import TIGHTEST
 
 HUBER_EPSILON = 1.35
@@ -57,7 +56,8 @@ class Estimation:
         self.has_path = self.data.width > 1 and (factors is None or bool(factors.any()))
 
     def threads(self) -> AbstractContextManager[None]:
-        return use_threads(self.options.n_jobs, self.data.size)
+        # Inference decomposes small designs in full, for which BLAS would wake its threads.
+        return use_threads(self.options.n_jobs, self.data.size * min(self.data.width, 10))
 
     def run(self) -> Estimate:
         if not self.options.chooses_alpha:
@@ -78,7 +78,7 @@ class Estimation:
         problem = self._problem(self.data, alpha)
         if self.options.family == "huber":
             solution, scale = fit_huber(self.data, HUBER_EPSILON, problem.penalty, settings)
-            return Estimate(_at_scale(problem, scale), solution, alpha)
+            return Estimate(at_scale(problem, HUBER_EPSILON, scale), solution, alpha)
         if self.options.firth:
             return Estimate(problem, fit_firth(problem, settings), alpha)
         return Estimate(problem, solve(problem, settings), alpha)
@@ -91,7 +91,7 @@ class Estimation:
         if self.options.family == "huber":
             free = problem.take(np.flatnonzero(problem.penalty.free))
             scale = fit_huber(free.data, HUBER_EPSILON, no_penalty(free.data.width), _EXACT)[1]
-            problem = _at_scale(problem, scale)
+            problem = at_scale(problem, HUBER_EPSILON, scale)
         top = grid.threshold(problem, Settings())
         eps = grid.default_eps(self.data)
         return grid.automatic_grid(top, 30 if self.is_robust else 100, eps), top
@@ -152,9 +152,3 @@ class Estimation:
         return cross_validation.cross_validate(
             folds, partial(self.path, alphas), len(alphas), judge
         )
-
-
-def _at_scale(problem: Problem, scale: float) -> Problem:
-    """Huber's problem with its scale held. A trace of scale keeps an exact fit's penalty alive."""
-    scale = scale or 1e-100
-    return Problem(problem.data, Huber(HUBER_EPSILON * scale), problem.penalty.scaled(scale / 2))

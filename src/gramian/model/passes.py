@@ -103,6 +103,7 @@ def from_partitions(data: Any, table: Table, plan: Plan, options: Options, clien
     reader = _Reader(data if is_dask(data) else None, table, plan, client, passes=[0])
     reader, census = _survey(reader, options.family_name)
     reader.table.warn_of_twins(census.witnesses)
+    reader.table.types.complete = set(plan.used) - set(census.tally.absent)
     plan, batches = reader.plan, reader.usable()
 
     # These rows have the ranges, levels and classes of all. Learning reads on only if it must.

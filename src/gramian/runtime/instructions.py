@@ -48,7 +48,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 @intrinsic
 def add_tile(typing: Any, out: Any, left: Any, right: Any, corner: Any, span: Any) -> Any:
-    """Add one tile of a matrix product. All are float64; `out` and `right` have contiguous rows.
+    """Add one tile of a matrix product. `out` is float64; it and `right` have contiguous rows.
 
     With (i, j) = corner, rows = slice(*span), H = TILE_HEIGHT and W = TILE_WIDTH:
     out[i : i + H, j : j + W] += left[rows, i : i + H].T @ right[rows, j : j + W]
@@ -65,7 +65,13 @@ def add_tile(typing: Any, out: Any, left: Any, right: Any, corner: Any, span: An
             return cgutils.get_item_pointer(context, builder, kind, array, [row, column])
 
         def vector_at(argument: int, row: Any, column: Any) -> Any:
-            return builder.bitcast(address(argument, row, column), vector.as_pointer())
+            first = address(argument, row, column)
+            stored = context.get_data_type(signature.args[argument].dtype)
+            return builder.bitcast(first, ir.VectorType(stored, TILE_WIDTH).as_pointer())
+
+        def load(pointer: Any, kind: Any) -> Any:
+            loaded = builder.load(pointer, align=4)
+            return loaded if loaded.type == kind else builder.fpext(loaded, kind)
 
         def broadcast(number: Any) -> Any:
             first = builder.insert_element(vector(None), number, _INT32(0))
@@ -79,15 +85,15 @@ def add_tile(typing: Any, out: Any, left: Any, right: Any, corner: Any, span: An
         lines = [builder.add(i, _INT64(k)) for k in range(TILE_HEIGHT)]
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in lines]
         with cgutils.for_range(builder, stop, start=start) as loop:
-            strip = builder.load(vector_at(2, loop.index, j), align=8)
+            strip = load(vector_at(2, loop.index, j), vector)
             for line, total in zip(lines, sums, strict=True):
-                factor = broadcast(builder.load(address(1, loop.index, line)))
+                factor = broadcast(load(address(1, loop.index, line), ir.DoubleType()))
                 builder.store(
                     builder.call(multiply_add, [factor, strip, builder.load(total)]), total
                 )
         for line, total in zip(lines, sums, strict=True):
             target = vector_at(0, line, j)
-            updated = builder.fadd(builder.load(target, align=8), builder.load(total))
+            updated = builder.fadd(load(target, vector), builder.load(total))
             builder.store(updated, target, align=8)
 
     return types.void(out, left, right, pair, pair), emit

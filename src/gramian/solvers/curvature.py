@@ -8,6 +8,7 @@ import numpy as np
 
 from gramian.arrays import Floats
 from gramian.data.source import Rows, Source
+from gramian.data.statistics import largest
 from gramian.losses import Loss
 from gramian.penalty import Penalty
 from gramian.solvers.hessian import Hessian, block_hessian, hessian_cost
@@ -42,7 +43,7 @@ class Curvature:
         if self.rows.streams:  # Beside the reading, an exact Hessian at each point is cheap.
             self.cost = 0.0
             objective.riders.append(partial(block_hessian, objective.loss))
-            self.rows.anticipate(_column_squares)
+            self.rows.anticipate(largest)
         if self.sample and self.explicit and self.cost > 2:
             self._use(self.sample)
         self.model: Model | None = None
@@ -101,15 +102,23 @@ class Curvature:
         A Newton decrement bounds the gap only if there is no such part. There is one when rows
         are separated, and when one extreme row hides the rest.
         """
+        if self.drift(point, step) <= 1:
+            return 0.0
         anchor, change = self._shaped(self.anchor), self._shaped(step.change)
         target = self._shaped(point.coef) + change
-        if self.rows.streams and self.objective.loss.safe_move:
-            # No value exceeds its column's length, which bounds each row's move without a pass.
-            reach = np.sqrt(self.rows.sum(_column_squares)) @ np.abs(target - anchor)
-            if reach.max() <= self.objective.loss.safe_move:
-                return 0.0
         part = partial(_unsettled, self.objective.loss, anchor, target, change)
         return self.rows.sum(part, size=1) / (2 * self.rows.total_weight)
+
+    def drift(self, point: Point, step: Step) -> float:
+        """A bound on any row's move from the anchor, where one of 1 cannot halve its curvature.
+
+        It is worked out only for rows that stream, where it saves passes.
+        """
+        safe_move = self.objective.loss.safe_move
+        if not (self.rows.streams and safe_move):
+            return np.inf
+        move = self._shaped(point.coef + step.change - self.anchor)
+        return float((self.rows.sum(largest).sizes @ np.abs(move)).max()) / safe_move
 
     def _is_fresh(self, point: Point) -> bool:
         """Whether the model was built at this very point. Points never change their arrays."""
@@ -139,10 +148,6 @@ def pilot_sample(problem: Problem) -> Source | None:
     if count < max(_ROWS_PER_COEFFICIENT * problem.size, 1000):
         return None
     return problem.data.sample(count).in_memory()
-
-
-def _column_squares(rows: Rows) -> Floats:
-    return rows.X.squares(np.ones(len(rows.y)))
 
 
 def _unsettled(loss: Loss, anchor: Floats, target: Floats, change: Floats, rows: Rows) -> float:

@@ -6,7 +6,7 @@ scale s together (Owen, 2007). At its minimum, mean(min(r², (epsilon·s)²)) = 
 
 import math
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from gramian.solvers.problem import Problem, Settings
 from gramian.solvers.row_space import is_wide, row_space
 from gramian.solvers.solution import Solution, Status
 
-_MOST_TRIALS = 200
+_MOST_TRIALS, _MOST_ALTERNATIONS = 200, 8
 # Wider than this, a few Gram matrices cost more than the search that they would shorten.
 _NARROW = 300
 _LONGEST_STEP = math.log(30)
@@ -34,6 +34,25 @@ class _Trial(NamedTuple):
     excess: float
 
 
+class _Residuals(NamedTuple):
+    """What a fit's residuals say of the scale."""
+
+    slope: float
+    #: The best scale, if no row crosses the threshold. It is 0 only for an exact fit.
+    suggested: float
+    #: The root mean square of the fitted values.
+    fitted: float
+
+    @classmethod
+    def of(cls, data: Source, coef: Floats, epsilon: float, scale: float) -> Self:
+        sums = data.sum(partial(_residual_sums, data.centre(coef), epsilon * scale))
+        inside, outside, fitted = sums / data.total_weight
+        room = 1 - epsilon**2 * outside
+        slope = room - inside / scale**2
+        suggested = math.sqrt(inside / room) if room > 0.05 else scale * (1 - slope)
+        return cls(slope, max(suggested, 1e-9 * scale * bool(outside)), math.sqrt(fitted))
+
+
 def fit_huber(
     data: Source, epsilon: float, penalty: Penalty, settings: Settings, start: Floats | None = None
 ) -> tuple[Solution, float]:
@@ -44,7 +63,7 @@ def fit_huber(
         data, _, penalty = reduction.reduced
         solution, scale = fit_huber(data, epsilon, penalty, settings)
         return reduction.restore(solution), scale
-    precision = math.sqrt(settings.aim(data, 1)) / 10
+    precision = math.sqrt(settings.aim(problem, 1)) / 10
     if start is None and (sample := pilot_sample(problem)):
         pilot, scale = fit_huber(sample, epsilon, penalty, Settings(tol=1e-2))
         start, scale = pilot.coef, scale or _root_mean_square(data, pilot.coef)
@@ -53,6 +72,8 @@ def fit_huber(
     if penalty.smooth and settings.solver == "auto" and data.width <= _NARROW:
         centred, scale = approach(data, epsilon, penalty, _centred(data, start), scale, precision)
         start = data.uncentre(centred)
+    elif start is None:
+        start, scale = _alternate(problem, epsilon, settings, scale)
     return _search(problem, epsilon, settings, start, scale, precision)
 
 
@@ -68,6 +89,26 @@ def _root_mean_square(data: Source, coef: Floats | None) -> float:
     return math.sqrt(squares / data.total_weight) or 1.0
 
 
+def _alternate(
+    problem: Problem, epsilon: float, settings: Settings, scale: float
+) -> tuple[Floats | None, float]:
+    """One Newton step for each scale, for as long as the scale moves much."""
+    coef, one_step = None, settings._replace(max_iter=1)
+    for _ in range(_MOST_ALTERNATIONS):
+        coef = solve(at_scale(problem, epsilon, scale), one_step, coef).coef
+        ratio = _Residuals.of(problem.data, coef, epsilon, scale).suggested / scale
+        scale *= min(max(ratio, 0.1), 2.0)
+        if abs(ratio - 1) < 3e-3:
+            break
+    return coef, scale
+
+
+def at_scale(problem: Problem, epsilon: float, scale: float) -> Problem:
+    """The problem with its scale held. A trace of scale keeps an exact fit's penalty alive."""
+    scale = scale or 1e-100
+    return Problem(problem.data, Huber(epsilon * scale), problem.penalty.scaled(scale / 2))
+
+
 def _search(
     problem: Problem,
     epsilon: float,
@@ -76,22 +117,16 @@ def _search(
     scale: float,
     precision: float,
 ) -> tuple[Solution, float]:
-    data, _, penalty = problem
     trials: list[_Trial] = []
     iterations = 0
     for _ in range(_MOST_TRIALS):
-        fixed = Problem(data, Huber(epsilon * scale), penalty.scaled(scale / 2))
-        solution = solve(fixed, settings, start)
+        solution = solve(at_scale(problem, epsilon, scale), settings, start)
         iterations = max(iterations, solution.iterations)
-        sums = data.sum(partial(_residual_sums, data.centre(solution.coef), epsilon * scale))
-        inside, outside, fitted = sums / data.total_weight
-        room = 1 - epsilon**2 * outside
-        slope, objective = room - inside / scale**2, scale + 2 * solution.loss / scale
-        # The exact scale, if no row crosses the threshold.
-        suggested = math.sqrt(inside / room) if room > 0.05 else scale * (1 - slope)
+        slope, suggested, fitted = _Residuals.of(problem.data, solution.coef, epsilon, scale)
+        objective = scale + 2 * solution.loss / scale
         # The scale falls to zero when enough rows can be fitted exactly.
-        vanished = slope > 0 and scale <= max(1e-12 * math.sqrt(fitted), 1e-18 * objective)
-        if vanished or suggested == 0 == outside or abs(slope) < 1e-12:
+        vanished = slope > 0 and scale <= max(1e-12 * fitted, 1e-18 * objective)
+        if vanished or suggested == 0 or abs(slope) < 1e-12:
             move = 1.0 * vanished
             break
         excess = math.log(max(suggested / scale, 1e-9))
@@ -103,7 +138,7 @@ def _search(
         start = _extrapolate(trials, scale)
     else:
         solution = solution._replace(status=Status.ITERATION_LIMIT)
-    scale_gap = abs(slope * move) * scale / max(objective, 1e-4 * math.sqrt(fitted))
+    scale_gap = abs(slope * move) * scale / max(objective, 1e-4 * fitted)
     solution = solution._replace(certificate=solution.certificate + scale_gap)
     return solution._replace(iterations=iterations), scale if suggested else 0.0
 

@@ -14,7 +14,7 @@ from gramian.arrays import Floats, Indices, zeros
 from gramian.data import statistics
 from gramian.data.source import InMemory
 from gramian.penalty import Penalty
-from gramian.runtime.compiler import kernel
+from gramian.runtime.compiler import inlined_loop, kernel
 from gramian.runtime.threads import stop_if_abandoned
 from gramian.solvers.roots import solve_upper, stable_root
 
@@ -70,6 +70,7 @@ class _Rows:
         # A bound is exact once it costs more than the data and the L1 term could ever gain.
         wall = 4 * (np.sqrt(squares / data.total_weight) + l1)
         self.columns: Indices = np.concatenate([np.flatnonzero(kind) for kind in kinds])
+        self.extended = len(self.columns) > 0
         self.lengths = extend(rows.y[:0], 2 * l1, wall, wall) * total_weight / mass
         self.kinks = extend(rows.y[:0], 0.0, penalty.lower, penalty.upper)
         self.targets = np.append(rows.shifted_targets(np.zeros(())), self.kinks * self.lengths)
@@ -78,22 +79,20 @@ class _Rows:
         self.quantiles = extend(np.full(data.n_rows, quantile), 0.5, 1.0, 0.0)
 
     def matvec(self, coef: Floats) -> Floats:
-        fitted = self.data.collect(lambda rows: rows.X.matvec(coef))
-        return np.append(fitted, self.lengths * coef[self.columns])
+        fitted = self.data.matvec(coef)
+        return np.append(fitted, self.lengths * coef[self.columns]) if self.extended else fitted
 
     def rmatvec(self, vector: Floats) -> Floats:
-        n = self.data.n_rows
-        return self.data.rmatvec(vector[:n]) + self._gather(self.lengths * vector[n:])
+        n, total = self.data.n_rows, self.data.rmatvec(vector[: self.data.n_rows])
+        return total + self._gather(self.lengths * vector[n:]) if self.extended else total
 
     def residuals(self, coef: Floats) -> Floats:
         return self.targets - self.matvec(coef)
 
     def typical(self, values: Floats) -> float:
         """A size that few of the data's rows exceed. Unlike the mean, it ignores outliers."""
-        n = self.data.n_rows
-        sizes = np.abs(values[: n : n // 500 + 1])
-        place = 3 * len(sizes) // 4
-        return np.partition(sizes, place)[place]
+        sizes = np.abs(values[: self.data.n_rows : self.data.n_rows // 500 + 1])
+        return np.partition(sizes, place := 3 * len(sizes) // 4)[place]
 
     def factor(self, weights: Floats) -> Floats:
         data = self.data.beside(self.data.y, weights[: self.data.n_rows])
@@ -154,7 +153,7 @@ def _start(rows: _Rows, residuals: Floats) -> tuple[_Iterate, float]:
     spread = float(rows.masses[:n] @ sizes[:n]) / rows.data.total_weight
     spread += 1e-3 * rows.typical(rows.targets - rows.data.target_shift)
     spread += 1e-14 * np.abs(rows.targets[:n]).max() + 1e-200
-    above, below = np.maximum(residuals, 0) + spread, np.maximum(-residuals, 0) + spread
+    above, below = (np.maximum(sign * residuals, 0) + spread / 10 for sign in (1, -1))
     dual = np.append(1 - rows.quantiles[:n], (above / (above + below))[n:])
     slack = np.append(rows.quantiles[:n], (below / (above + below))[n:])
     return _Iterate(dual, slack, above, below), spread
@@ -201,7 +200,7 @@ def _step(
         (target - rates.dual * rates.below) / now.dual,
         (target - rates.slack * rates.above) / now.slack,
         # A weak L1 term leaves the matrix nearly singular. Repeating the solve refines it.
-        3 if len(rows.columns) else 1,
+        3 if rows.extended else 1,
     )
     for value, rate, share in zip(now, rates, [dual_length] * 2 + [length] * 2, strict=True):
         value += share * rate
@@ -213,15 +212,23 @@ def _fill_rates(
     now: _Iterate, to_dual: Floats, low: Floats, high: Floats, rates: _Iterate
 ) -> tuple[float, float]:
     """Returns the longest primal and dual steps, up to 1, that keep `now` positive."""
-    fall = dual_fall = _INSIDE
     for i in range(len(to_dual)):
-        gain, loss = to_dual[i] / now.dual[i], to_dual[i] / now.slack[i]
-        rates.dual[i], rates.slack[i] = to_dual[i], -to_dual[i]
-        rates.below[i] = low[i] - now.below[i] * (1 + gain)
-        rates.above[i] = high[i] - now.above[i] * (1 - loss)
-        dual_fall = max(dual_fall, -gain, loss)
-        fall = max(fall, -rates.below[i] / now.below[i], -rates.above[i] / now.above[i])
-    return _INSIDE / fall, _INSIDE / dual_fall
+        rates.dual[i] = to_dual[i]
+        rates.below[i] = low[i] - now.below[i] * (1 + to_dual[i] / now.dual[i])
+    for i in range(len(to_dual)):
+        rates.slack[i] = -to_dual[i]
+        rates.above[i] = high[i] - now.above[i] * (1 - to_dual[i] / now.slack[i])
+    length = min(_room(now.above, rates.above), _room(now.below, rates.below))
+    return length, min(_room(now.dual, rates.dual), _room(now.slack, rates.slack))
+
+
+@inlined_loop
+def _room(values: Floats, rates: Floats) -> float:
+    room = 1 / _INSIDE
+    for i in range(len(values)):
+        if values[i] + room * rates[i] < 0:
+            room = -values[i] / rates[i]
+    return _INSIDE * room
 
 
 @kernel

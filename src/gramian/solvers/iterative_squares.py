@@ -29,7 +29,7 @@ def iterative_squares(
     build = ConjugateGradients if name == "cg" else CoordinateDescent
     model = build(problem.data, problem.loss, objective.null, settings.max_iter)
     # A gap is quadratic in the error of ridge coefficients, which should match a direct solve.
-    aim = settings.aim(problem.data, len(strengths))
+    aim = settings.aim(problem, len(strengths))
     aim = aim**1.6 if problem.penalty.smooth else max(aim, TIGHTEST)
 
     def minimise(guess: Floats | None, penalty: Penalty) -> Solution:
@@ -75,10 +75,10 @@ def _with_minimum_norm(
     if not len(l2) or l2[0] > LEAST_CURVATURE * least or np.ptp(l2) > 0:
         return solution
 
-    def recover(coef: Floats, scaled: bool) -> tuple[Floats, bool]:
+    def recover(coef: Floats, scaled: bool, share: float = 1e-16) -> tuple[Floats, bool]:
         """Coefficients with the same fitted values and the least norm, scaled or as given."""
         right = model.multiply(coef)
-        goal = 1e-16 * float(coef @ right)
+        goal = share * float(coef @ right)
         model.scaled = scaled
         step = model.solve(right, none, goal)
         model.scaled = True
@@ -88,7 +88,10 @@ def _with_minimum_norm(
     lost = lengths > 0
     if data.width <= data.n_rows:
         probe = np.random.default_rng(0).standard_normal(data.width) / np.where(lost, lengths, 1)
-        lost = np.abs(probe - recover(probe, True)[0]) * lengths > 1e-5
+        # A rough solve is enough to show that nothing is lost.
+        for share in (1e-5, 1e-16):
+            if not (lost := np.abs(probe - recover(probe, True, share)[0]) * lengths > 1e-5).any():
+                break
     dependent = tuple(np.flatnonzero((lost | (lengths == 0))[1:]).tolist()) if l2[0] == 0 else ()
     if not lost.any():
         return solution._replace(dependent=dependent, rank=int((lengths[1:] > 0).sum()))

@@ -10,7 +10,9 @@ import numpy as np
 from gramian.arrays import Floats, reciprocal
 from gramian.data import statistics
 from gramian.data.source import Source
-from gramian.solvers.roots import solve_upper, stable_root
+from gramian.runtime.compiler import kernel
+from gramian.solvers.roots import stable_root
+from gramian.solvers.triangular import backward, forward
 
 
 class Kronecker:
@@ -37,9 +39,18 @@ class Kronecker:
         classes, contrasts = len(values), vectors[:, :-1]
         ridge = l2[::classes].copy()
         roots = [stable_root(max(value, 1e-15) * self.gram, ridge) for value in values[:-1]]
+        uppers = np.stack(roots)
 
         def precondition(vector: Floats) -> Floats:
             parts = contrasts.T @ vector.reshape(-1, classes).T
-            return (contrasts @ list(map(solve_upper, roots, parts))).T.reshape(-1)
+            _solve_each(uppers, parts)
+            return (parts.T @ contrasts.T).reshape(-1)
 
         return precondition
+
+
+@kernel
+def _solve_each(uppers: Floats, rows: Floats) -> None:
+    for k in range(len(rows)):
+        forward(uppers[k], rows.shape[1], rows[k])
+        backward(uppers[k], rows.shape[1], rows[k])

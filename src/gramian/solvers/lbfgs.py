@@ -1,12 +1,13 @@
 """Limited-memory BFGS, for smooth penalties."""
 
-from collections import deque
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from gramian.arrays import Floats
 from gramian.penalty import Penalty
+from gramian.runtime.compiler import inlined_loop, kernel
 from gramian.solvers.conjugate_gradients import ConjugateGradients
 from gramian.solvers.objective import Objective, Point
 
@@ -18,31 +19,59 @@ class Memory:
     """Recent changes in coefficients and gradient, which correct an approximate Hessian."""
 
     def __init__(self) -> None:
-        self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=_PAIRS)
+        #: Each pair is divided by the root of its product. The newest is in the first row.
+        self.moves = self.responses = np.empty((0, 0))
         self.last: tuple[Floats, Floats] | None = None
 
     def add(self, coef: Floats, gradient: Floats) -> None:
         if self.last is not None:
             move, response = coef - self.last[0], gradient - self.last[1]
             if (curvature := float(move @ response)) > 0:
-                self.pairs.append((move, response, curvature))
+                self.moves = _push(self.moves, move / math.sqrt(curvature))
+                self.responses = _push(self.responses, response / math.sqrt(curvature))
         self.last = coef, gradient
 
     def direction(
         self, gradient: Floats, solve: Callable[[Floats], Floats], rescale: bool = False
     ) -> Floats:
         """The quasi-Newton step, by the two-loop recursion around an approximate inverse."""
-        vector, amounts = -gradient, []
-        for move, response, curvature in reversed(self.pairs):
-            amounts.append(move @ vector / curvature)
-            vector -= amounts[-1] * response
+        if not len(self.moves):
+            return solve(-gradient)
+        vector, amounts = -gradient, np.empty(len(self.moves))
+        _first_loop(self.moves, self.responses, vector, amounts)
         vector = solve(vector)
-        if rescale and self.pairs:
-            _, response, curvature = self.pairs[-1]
-            vector *= curvature / (response @ solve(response))
-        for (move, response, curvature), amount in zip(self.pairs, reversed(amounts), strict=True):
-            vector += (amount - response @ vector / curvature) * move
+        if rescale:
+            vector /= self.responses[0] @ solve(self.responses[0])
+        _second_loop(self.moves, self.responses, vector, amounts)
         return vector
+
+
+def _push(rows: Floats, row: Floats) -> Floats:
+    return np.concatenate([row[None], rows[: _PAIRS - 1].reshape(-1, len(row))])
+
+
+@kernel
+def _first_loop(moves: Floats, responses: Floats, vector: Floats, amounts: Floats) -> None:
+    for k in range(len(moves)):
+        amounts[k] = _dot(moves[k], vector)
+        for j in range(len(vector)):
+            vector[j] -= amounts[k] * responses[k, j]
+
+
+@kernel
+def _second_loop(moves: Floats, responses: Floats, vector: Floats, amounts: Floats) -> None:
+    for k in range(len(moves) - 1, -1, -1):
+        amount = amounts[k] - _dot(responses[k], vector)
+        for j in range(len(vector)):
+            vector[j] += amount * moves[k, j]
+
+
+@inlined_loop
+def _dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for j in range(len(left)):
+        total += left[j] * right[j]
+    return total
 
 
 def lbfgs(

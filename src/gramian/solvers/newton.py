@@ -47,7 +47,7 @@ def newton(
 class _Newton:
     def __init__(self, method: Method, problem: Problem, settings: Settings, fits: int) -> None:
         self.method, self.problem, self.settings = method, problem, settings
-        self.aim, self.alone = settings.aim(problem.data, fits), fits == 1
+        self.aim, self.alone = settings.aim(problem, fits), fits == 1
         self.curvature = Curvature(problem, method.build)
         self.objective = self.curvature.objective
         self.may_separate = problem.loss.levels_off and bool(problem.penalty.free[1:].any())
@@ -65,6 +65,9 @@ class _Newton:
             stopped = Solution(point.coef, self.method.name, Status.STALLED, gap, steps, point.loss)
             if self.may_separate and separation.separates_all(objective, point, penalty):
                 return self._judge(stopped, receding=point.coef)
+            if curvature.is_exact(point) and not step.remainder > 1e-4 * self.aim * point.loss:
+                # The step leaves at most this, since no row's curvature changes faster.
+                gap *= min(curvature.drift(point, step), 1.0) ** 2
             if gap <= (self.aim if steps < limit else tol):
                 unsettled = curvature.unsettled(point, step)
                 receding = step.change if unsettled > step.gain / 2 else None

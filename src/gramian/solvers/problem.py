@@ -71,9 +71,11 @@ class Settings(NamedTuple):
     tol: float = TOLERANCE
     max_iter: int | None = None
 
-    def aim(self, data: Source, fits: int) -> float:
+    def aim(self, problem: Problem, fits: int) -> float:
         """The gap to work towards: smaller than `tol` where steps are cheap."""
-        return max(self.tol * (1e-6 if fits == 1 and data.size < 50_000 else 1.0), 1e-13)
+        work = problem.data.size * (1 + math.prod(problem.loss.shape)) / 2
+        cheap = fits == 1 and work < 50_000
+        return max(self.tol * (1e-6 if cheap else 1.0), 1e-13)
 
 
 #: Solves a problem with its penalty multiplied by each strength in turn, from an optional start.

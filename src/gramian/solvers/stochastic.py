@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -16,6 +17,7 @@ from gramian.errors import NonFiniteError
 from gramian.losses import Huber, Logistic, Loss, Squared
 from gramian.losses.margin import Hinge, Insensitive, SquaredHinge, SquaredInsensitive
 from gramian.solvers.choose import solve
+from gramian.solvers.dual_ascent import dual_ascent
 from gramian.solvers.gap import LEAST_CURVATURE
 from gramian.solvers.objective import Objective
 from gramian.solvers.problem import Problem, Settings
@@ -25,6 +27,8 @@ from gramian.solvers.stochastic_learner import Learner, Schedule
 
 #: The relative fall in the objective that counts as progress.
 PROGRESS = 1e-4
+#: The same where another method finishes the fit, and the gap that it must certify.
+NEAR = 1e-2
 # Only a slope without bound can feed on itself. Under other losses a long step is merely noisy.
 _EXPLOSIVE = (Squared, SquaredHinge, SquaredInsensitive)
 _BLOWN_UP = 10
@@ -32,6 +36,7 @@ _BLOWN_UP = 10
 _AMPLE_PASSES = 100
 _FINISH = Settings(tol=1e-3)
 _MOST_ROUNDINGS = 12
+_WIDE = 500
 
 
 class Plan(NamedTuple):
@@ -89,14 +94,14 @@ def stochastic_descent(
     status = Status.CONVERGED if converged else Status.ITERATION_LIMIT
     solution = Solution(coef, "sgd", status, math.inf, len(history), running, len(history))
     if plan.finish and (converged or len(history) >= _AMPLE_PASSES):
-        solution = _finish(problem, solution, 100 * max(plan.tol or 0.0, PROGRESS))
+        solution = _finish(problem, solution, max(plan.tol or 0.0, NEAR))
         if solution.solver != "sgd":
             learner.move_to(solution.coef, penalty)
     return solution, history
 
 
 def _finish(problem: Problem, solution: Solution, allowed: float) -> Solution:
-    """Keep a fit that is within the `allowed` share of the optimum, or else go on by Newton.
+    """Go on by a method that gives a floor, until the best fit is within the `allowed` share of it.
 
     Scaling does not undo correlation, so passes can go quiet far from the optimum.
     """
@@ -111,12 +116,10 @@ def _finish(problem: Problem, solution: Solution, allowed: float) -> Solution:
         return fit.loss + penalty.value(fit.coef)
 
     best, least = measured(solution), 0.0
-    for fit, floor in _newton_fits(objective, best):
-        least = max(least, floor)
+    for fit, floor in chain(_dual_fits(objective), _newton_fits(objective, best)):
+        best, least = min(best, measured(fit), key=value), max(least, floor)
         # The second term lets a fit that is all but perfect pass.
         enough = least + allowed * (least + objective.null_loss / 100) + objective.floor
-        if value(best) > enough:
-            best = min(best, measured(fit), key=value)
         if value(best) <= enough or fit.status is not Status.CONVERGED:
             break
     status = Status.CONVERGED if value(best) <= enough else Status.STALLED
@@ -130,6 +133,14 @@ def _finish(problem: Problem, solution: Solution, allowed: float) -> Solution:
         dependent=(),
         diverging=fit.diverging,
     )
+
+
+def _dual_fits(objective: Objective) -> Iterator[tuple[Solution, float]]:
+    """Where few rows bear on many columns, Newton's method crawls on the hinge loss."""
+    data, penalty = objective.data.in_memory(), objective.penalty
+    if objective.loss == Hinge() and penalty.smooth and penalty.l2[1:].all() and data.width > _WIDE:
+        for coef, floor in dual_ascent(data, penalty.l2):
+            yield Solution(data.uncentre(coef), "dual", Status.CONVERGED, 0.0, 0, 0.0), floor
 
 
 def _newton_fits(objective: Objective, start: Solution) -> Iterator[tuple[Solution, float]]:
@@ -168,7 +179,7 @@ class _Progress:
         if plan.schedule is None:
             self.factor = min(1.1 * self.factor, 2.0) if gain > 0 else 0.78 * self.factor
         # Noise under the automatic step dies away, so wait for that: the best may have been luck.
-        steady = plan.schedule is None and plan.held_out is None
+        steady = plan.schedule is None and plan.held_out is None and not plan.finish
         stalled = (abs(gain) if steady else self.best - score) <= enough
         self.best, self.stalls = min(self.best, score), self.stalls + 1 if stalled else 0
         if plan.tol is not None and self.stalls >= plan.patience:

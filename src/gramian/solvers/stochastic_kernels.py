@@ -47,15 +47,15 @@ class Columns(NamedTuple):
     """What is kept for each column. The model is intercept + (x - centre) @ coef."""
 
     coef: Floats
-    centre: Floats
     #: The column's multiplier of the step; 0 until it has varied.
     rate: Floats
+    #: The clock when it last paid its penalty.
+    settled: Floats
     #: The weight of the rows that store it, and weighted sums of x - centre and of its square.
     stored: Floats
     sums: Floats
     squares: Floats
-    #: The clock when it last paid its penalty.
-    settled: Floats
+    centre: Floats
     #: How far the L1 penalty may still move it down, and up.
     owed_down: Floats
     owed_up: Floats
@@ -101,7 +101,7 @@ def learn(
     """Step through these rows. A weight or an offset may be one value for all of them."""
     y, weights, offsets = targets
     tally, coef, rate = tallies[0], columns.coef, columns.rate
-    places, values = np.empty(len(coef), np.uintp), np.empty(len(coef))
+    places, values = np.empty(len(coef) + 1, np.uintp), np.empty(len(coef) + 1)
     for slot, column in enumerate(centred[0]):
         places[slot] = column
     for k, i in enumerate(order):
@@ -110,6 +110,8 @@ def learn(
         prefetch(y, 8 * ahead)
         prefetch(weights, 8 * min(ahead, len(weights) - 1))
         prefetch(offsets, 8 * min(ahead, len(offsets) - 1))
+        if not entries.aligned():
+            _fetch_columns(entries, order[min(k + 1, len(order) - 1)], columns, penalty, steps)
         weight = weights[min(i, len(weights) - 1)]
         count = _read(entries, i, centred, columns, weight * steps.observing, places, values)
         if steps.observing:
@@ -148,6 +150,17 @@ def _column(entries: Any, places: Array, slot: int) -> Any:
 
 
 @inlined
+def _fetch_columns(entries: Any, i: int, columns: Columns, penalty: Penalty, steps: Steps) -> None:
+    stride = columns.coef.strides[0]
+    for position in entries.span(i):
+        j = np.intp(entries.entry(i, position)[0])
+        prefetch(columns.rate, stride * j)
+        prefetch(penalty.l2, 8 * j)
+        if steps.observing:
+            prefetch(columns.squares, stride * j)
+
+
+@inlined
 def _read(
     entries: Any,
     i: int,
@@ -161,20 +174,19 @@ def _read(
     if entries.aligned():
         for position in entries.span(i):
             values[position] = entries.entry(i, position)[1] - columns.centre[position]
-        return np.uintp(len(values))
+        return np.uintp(len(columns.coef))
     listed, slots = centred
     count = len(listed)
     for slot in range(count):
         values[slot] = -columns.centre[listed[slot]]
     for position in entries.span(i):
         j, value = entries.entry(i, position)
-        if value != 0:
-            columns.stored[j] += weight
-            if slots[j] >= 0:
-                values[slots[j]] += value
-            else:
-                places[count], values[count] = j, value
-                count += 1
+        if weight:
+            columns.stored[j] += weight * (value != 0)
+        # Always write, and advance only to keep: a branch here is unpredictable.
+        places[count], values[count], slot = j, 0.0, slots[j]
+        values[np.uintp(count if slot < 0 else slot)] += value
+        count += (slot < 0) & (value != 0)
     return np.uintp(count)
 
 
@@ -285,7 +297,7 @@ def _add_to_batch(
 ) -> None:
     for slot in range(count):
         columns.gradient[_column(entries, places, slot)] += slope * values[slot]
-    for slot in range(count if tally.touched < len(values) else np.uintp(0)):
+    for slot in range(count if tally.touched < len(columns.coef) else np.uintp(0)):
         j = _column(entries, places, slot)
         if not columns.marked[j]:
             columns.marked[j], columns.touched[tally.touched] = 1, j
@@ -319,6 +331,8 @@ def catch_up(columns: Columns, tallies: Any, penalty: Penalty, steps: Steps) -> 
         _end_batch(columns, tally, steps)
     for j in range(len(columns.coef)):
         _settle(columns, penalty, j, tally)
+        columns.settled[j] = 0.0
+    tally.clock = 0.0  # Late steps are short, and would be lost in rounding beside all the others.
 
 
 @kernel
@@ -326,6 +340,8 @@ def rescale(columns: Columns, tallies: Any, penalty: Penalty, constant: float) -
     """Centre and scale by the moments so far. Returns a scaled row's mean squared length."""
     tally, length = tallies[0], constant
     for j in range(len(columns.coef)):
+        if columns.stored[j] == 0:
+            continue
         common = constant != 0 and columns.stored[j] >= _COMMON * tally.observed
         _move_centre(columns, j, tally, common)
         length += _set_rate(columns, penalty, j, tally)

@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gramian.arrays import Floats, Indices
+from gramian.arrays import Array, Floats, Indices
+from gramian.data.dense import Dense
 from gramian.data.source import Rows
 from gramian.data.statistics import require_finite
 from gramian.losses import Loss
@@ -72,7 +73,7 @@ class Learner:
 
     def copy(self) -> Self:
         twin = copy(self)
-        twin.table, twin.tallies = self.table.copy(), self.tallies.copy()
+        twin.table, twin.tallies = self.table.copy("K"), self.tallies.copy()
         return twin
 
     def resumed(self) -> Self:
@@ -111,6 +112,8 @@ class Learner:
         schedule: Schedule | None,
     ) -> float:
         """Step through rows in this order. Returns their total loss, each before its own step."""
+        # Dense rows sweep each field. Sparse ones visit a column, whose fields should lie together.
+        self.table = np.asarray(self.table, order="C" if isinstance(rows.X, Dense) else "F")
         penalty, columns = _of_slopes(penalty), self.columns
         if batch_size != self.steps.batch_size:
             kernels.catch_up(columns, self.tallies, penalty, self.steps)
@@ -177,10 +180,10 @@ class Learner:
         more = 1 + distinct // 2
         self.stage_end = seen + (more - more % steps.batch_size or more)
 
-    def _centred(self) -> tuple[Indices, Indices]:
+    def _centred(self) -> tuple[Indices, Array]:
         """The columns that have a centre, and each column's place among them or -1."""
-        listed = np.flatnonzero(self.columns.centre)
-        slots = np.full(self.table.shape[1], -1)
+        listed = np.flatnonzero(self.columns.centre != 0)
+        slots = np.full(self.table.shape[1], -1, np.int32)
         slots[listed] = np.arange(len(listed))
         return listed, slots
 
