@@ -23,7 +23,7 @@ def _ridge(make: Callable[[Maker], Any], *solvers: str) -> Workload:
         return {"alpha": task.alphas[0] * task.total_weight}
 
     rivals = {f"scikit-learn {s}": estimator(SKLEARN + "Ridge", options, solver=s) for s in solvers}
-    if "cholesky" in solvers:
+    if solvers[0] == "cholesky":  # intelex takes a minute on wide data.
         rivals = {"intelex": estimator(INTELEX + "Ridge", options, None)} | rivals
     ours = estimator("gramian.Ridge", options)
     return Workload(lambda m: with_c(m.task("gaussian", make(m)), 1), 1, ours, rivals)
@@ -108,7 +108,7 @@ WORKLOADS = {
         lambda m: m.task("binomial", m.text(50_000, 100_000)), 1, "SGDClassifier", loss="log_loss"
     ),
     "ridge-tall": _ridge(lambda m: m.dense(200_000, 100), "cholesky", "sparse_cg"),
-    "ridge-wide": _ridge(lambda m: m.dense(500, 20_000), "cholesky", "sparse_cg"),
+    "ridge-wide": _ridge(lambda m: m.dense(500, 20_000), "sparse_cg", "cholesky"),
     "ridge-square": _ridge(lambda m: m.dense(3000, 2000), "cholesky", "sparse_cg"),
     "ridge-sparse": _ridge(lambda m: m.text(20_000, 100_000), "sparse_cg", "lsqr"),
     "ols-sparse": Workload(

@@ -114,7 +114,7 @@ def test_threads_do_not_change_a_bit(files):
 
 def test_only_large_files_stream_by_default(files, monkeypatch):
     assert gramian.fit("y ~ a", files).passes is None
-    monkeypatch.setattr(passes, "_MOST_VALUES", 10_000)
+    monkeypatch.setattr(gramian.model.usable, "_MOST_VALUES", 10_000)
     assert gramian.fit("y ~ a", files).passes == 2
     assert gramian.fit("y ~ a", files, streaming=False).passes is None
     with pytest.raises(ValueError, match=r"Quantile regression .* streaming=False"):

@@ -1,8 +1,11 @@
 """Arguments in, text out. Commands import the library only once they run."""
 
+import atexit
 import gc
+import os
 import sys
 import warnings
+from contextlib import suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -37,11 +40,14 @@ def _options(
 
 
 def main() -> NoReturn:
-    # Looking for cycles among the objects that imports create, and again at exit, would take a
-    # quarter of a small fit's time.
+    # Looking for cycles among the objects that imports create, and freeing them one by one at exit,
+    # would take a quarter of a small fit's time. The first exit handler runs last.
     gc.set_threshold(300_000)
+    status = 1
+    atexit.register(lambda: os._exit(status))
     status = run(sys.argv[1:])
-    gc.freeze()
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
     sys.exit(status)
 
 

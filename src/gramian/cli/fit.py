@@ -87,7 +87,7 @@ def fit(
       gramian fit houses.csv "log(price) ~ area + district" --report out.html
       gramian fit loans.csv "bad ~ ." --family binomial --alpha 1se --lower rate=0
     """
-    from gramian.io.locate import expand
+    from gramian.io.locate import expand, is_svmlight
     from gramian.runtime.progress import progress
 
     if "~" not in formula[1:] and any("~" in name[1:] and not Path(name).exists() for name in data):
@@ -96,9 +96,12 @@ def fit(
     check_outputs({"--save": save, "--report": report}, paths)
     clusters = cluster[0] if cluster and len(cluster) == 1 else cluster or None
     with _connect(scheduler) as client, progress("Fitting"):
+        rows = paths[0] if len(paths) == 1 else paths
+        if not (streaming or client or is_svmlight(rows)):
+            rows = _opened(rows, formula, weights, family, encoding)
         model = gramian.fit(
             formula,
-            paths[0] if len(paths) == 1 else paths,
+            rows,
             family,
             alpha=alpha if alpha in (None, "cv", "1se") else _number("--alpha", str(alpha)),
             l1_ratio=l1_ratio,
@@ -126,10 +129,24 @@ def fit(
             model.report(report, se, clusters, lags, level=level, exponentiate=exponentiate)
     if json:
         facts = {name: value for name, value in vars(summary).items() if name != "table"}
-        rows = summary.table.to_dicts()
-        print_json(facts | {"alpha": model.alpha, "coefficients": rows})
+        table = summary.table.to_dicts()
+        print_json(facts | {"alpha": model.alpha, "coefficients": table})
     else:
         show(summary)
+
+
+def _opened(paths: Any, formula: str, weights: str | None, family: str, encoding: str) -> Any:
+    """The table, which Polars starts to parse while Python is still loading the engine."""
+    from gramian.formula import parse
+    from gramian.model.usable import is_large, open_for
+
+    table, plan = open_for(parse(formula), paths, weights, family, "drop", encoding)
+    if not is_large(table, plan):
+        table.read_ahead(plan.names)
+    from gramian.penalty import no_penalty
+
+    no_penalty(1).value(no_penalty(1).l1)  # The first kernel starts Numba's compiler.
+    return table
 
 
 def _connect(address: str | None) -> AbstractContextManager[Any]:

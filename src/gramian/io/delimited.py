@@ -9,6 +9,7 @@ import csv
 import io
 import mmap
 from collections.abc import Collection, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,7 @@ class DelimitedFile(Part):
 
     def __init__(self, path: Path, name: str, options: FileOptions) -> None:
         self.name, self._path, self._options = name, path, options
+        self._ahead: dict[Any, Future[Piece | None]] = {}
         with self._open() as (file, _):
             head, _ = next(record_blocks(file, _HEAD_BYTES), (b"", True))
             self._find_layout(head.decode().replace("\r\n", "\n").split("\n")[:HEAD_ROWS])
@@ -70,14 +72,21 @@ class DelimitedFile(Part):
     def pieces(
         self, columns: dict[str, int], floats: Collection[str] = (), whole: bool = False
     ) -> Iterator[Piece]:
-        # Unwanted columns are parsed too, so at once they could take far more memory than the rest.
-        if whole and 2 * len(columns) >= self._width and (piece := self._at_once(columns, floats)):
-            return iter([piece])
+        if whole:
+            ahead = self._ahead.pop((*columns.items(), *floats), None)
+            if piece := ahead.result() if ahead else self._at_once(columns, floats):
+                return iter([piece])
         return self._in_blocks(columns, floats, BLOCK_BYTES)
+
+    def read_ahead(self, columns: dict[str, int], floats: Collection[str]) -> None:
+        reader = ThreadPoolExecutor(1)
+        self._ahead[*columns.items(), *floats] = reader.submit(self._at_once, columns, floats)
+        reader.shutdown(wait=False)
 
     def _at_once(self, columns: dict[str, int], floats: Collection[str]) -> Piece | None:
         """All rows, read by Polars from the file itself, or None unless that is clean."""
-        if not is_utf8(self._options.encoding):
+        # Unwanted columns are parsed too, so at once they could take far more memory than the rest.
+        if 2 * len(columns) < self._width or not is_utf8(self._options.encoding):
             return None
         with (
             self._path.open("rb") as file,

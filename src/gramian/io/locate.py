@@ -20,6 +20,12 @@ def is_paths(data: Any) -> bool:
     return all(isinstance(item, str | os.PathLike) for item in items)
 
 
+def is_svmlight(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike) and bool(
+        re.search(r"\.(svm|svmlight|libsvm)(\.gz)?$", os.fspath(data), re.IGNORECASE)
+    )
+
+
 def expand(data: Any) -> list[str]:
     """The files that a path, a glob or a list of them names. Matches come sorted."""
     paths = []

@@ -59,6 +59,9 @@ class Part(ABC):
         """The first rows."""
         return next(self.pieces(columns)).head(SAMPLE_ROWS)
 
+    def read_ahead(self, columns: dict[str, int], floats: Collection[str]) -> None:  # noqa: B027
+        """A hint that these `pieces` will soon be asked for, whole."""
+
     def dtype(self, position: int) -> pl.DataType:
         """The type in which a column is stored."""
         return pl.String()

@@ -28,34 +28,27 @@ class Lines(NamedTuple):
         return self.text.find(part.encode(), self.start) >= 0
 
     def tally(self, character: str) -> int:
-        return sum(run.count(character.encode()) for run in self._runs())
+        return sum(run.count(character.encode()) for run in self.runs())
 
     def number(self) -> int:
         return self.tally("\n") + (self.text[-1:] != b"\n")
 
     def are_plain(self) -> bool:
         """Whether their cells are `tidy` already."""
-        return all(run.isascii() and not any(b in run for b in b' "\0') for run in self._runs())
+        return all(run.isascii() and not any(b in run for b in b' "\0') for run in self.runs())
 
-    def _runs(self) -> Iterator[bytes]:
+    def runs(self) -> Iterator[bytes]:
         for at in range(self.start, len(self.text), _CACHED_BYTES):
             yield self.text[at : at + _CACHED_BYTES]
 
 
 def parse_quickly(lines: Lines, mark: str, dtypes: list[Any], named: int) -> pl.DataFrame | None:
     """A row for each line, or None. Columns after the first `named` must be empty."""
-    try:
-        # All columns are read: Polars checks nothing past the last one that it is asked for.
-        rows = pl.read_csv(
-            lines.source,
-            has_header=False,
-            skip_lines=lines.skip,
-            separator=mark,
-            schema={str(j): dtype for j, dtype in enumerate(dtypes)},
-            null_values=MISSING[1:],
-            glob=False,
-        )
-    except (OSError, pl.exceptions.PolarsError):
+    rows = None
+    # Comparing each cell with the words for a missing value is a sixth of the work.
+    if pl.String not in dtypes and b"N" not in next(lines.runs(), b""):
+        rows = _read(lines, mark, dtypes, None)
+    if rows is None and (rows := _read(lines, mark, dtypes, MISSING[1:])) is None:
         return None
     quoted, nulls = pl.String in dtypes and lines.has('"'), rows.null_count().row(0)
     if quoted and (lines.has(f'{mark} "') or lines.number() != rows.height):
@@ -69,6 +62,22 @@ def parse_quickly(lines: Lines, mark: str, dtypes: list[Any], named: int) -> pl.
         if between_cells != rows.height * (rows.width - 1):
             return None
     return rows
+
+
+def _read(lines: Lines, mark: str, dtypes: list[Any], missing: Any) -> pl.DataFrame | None:
+    try:
+        # All columns are read: Polars checks nothing past the last one that it is asked for.
+        return pl.read_csv(
+            lines.source,
+            has_header=False,
+            skip_lines=lines.skip,
+            separator=mark,
+            schema={str(j): dtype for j, dtype in enumerate(dtypes)},
+            null_values=missing,
+            glob=False,
+        )
+    except (OSError, pl.exceptions.PolarsError):
+        return None
 
 
 def _in_cells(rows: pl.DataFrame, mark: str) -> int:

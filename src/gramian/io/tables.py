@@ -110,6 +110,12 @@ class Table:
             if self.types.spellings.get(name) == cells.TEXT:
                 warn_of_near_twins(rows[name])
 
+    def read_ahead(self, names: Iterable[str]) -> None:
+        """Start on the first file, in another thread. Any table of the same parts can `read` it."""
+        names = self.settle(names)
+        columns = dict(zip(names, self.positions(names), strict=True))
+        self.source.first.read_ahead(columns, self._floats(names))
+
     def batches(self, names: Iterable[str]) -> Iterator[pl.DataFrame]:
         """The rows of `read(names)` in order, in bounded memory, with the same types each time."""
         for frame in self._frames(self.settle(names), whole=False):
@@ -169,13 +175,12 @@ class Table:
         if not names:
             yield from (pl.DataFrame(height=piece.rows.height) for piece in self._first_column())
             return
-        floats = [name for name in names if self.types.spellings.get(name) == cells.POINT]
         started = False
-        for piece in self.source.pieces(names, floats, whole):
+        for piece in self.source.pieces(names, self._floats(names), whole):
             columns = self._convert(piece.rows)
             if misspelt := [name for name, column in columns.items() if column is None]:
                 if self._reconsider(misspelt, piece, started) and not started:
-                    yield from self._frames(names, whole)  # Since `floats` is out of date.
+                    yield from self._frames(names, whole)  # Since `_floats` has changed.
                     return
                 rows = piece.rows
                 if self.types.lenient:
@@ -185,6 +190,9 @@ class Table:
             yield pl.DataFrame(columns)
         if not started:
             yield pl.DataFrame(self._convert(pl.Series(name, []) for name in names))
+
+    def _floats(self, names: list[str]) -> list[str]:
+        return [name for name in names if self.types.spellings.get(name) == cells.POINT]
 
     def _convert(self, columns: Iterable[pl.Series]) -> dict[str, pl.Series | None]:
         untidy = any(part.declares_types for part in self.source.parts)

@@ -13,6 +13,7 @@ from gramian.formula.design import Design
 from gramian.inference.analyse import analyse
 from gramian.inference.likelihood import anticipate
 from gramian.inference.result import Inference, Term
+from gramian.io.locate import is_svmlight
 from gramian.io.partitions import first_rows
 from gramian.losses import Huber, Loss
 from gramian.model import passes
@@ -20,8 +21,8 @@ from gramian.model.estimation import HUBER_EPSILON, Estimate, Estimation
 from gramian.model.model import Model
 from gramian.model.options import Options
 from gramian.model.record import Curve, Record
-from gramian.model.training import Training, from_svmlight, from_table, is_svmlight
-from gramian.model.usable import open_for
+from gramian.model.training import Training, from_svmlight, from_table
+from gramian.model.usable import is_large, open_for
 from gramian.report.wording import listed
 from gramian.runtime.progress import progress
 from gramian.runtime.threads import use_threads
@@ -125,8 +126,8 @@ def _read(
             raise ValueError("An svmlight file is fitted in memory. For one pass, use stream.")
         return from_svmlight(formula, data, weights, options), options
     given = first_rows(data) if is_dask(data) else data
-    table, plan = open_for(formula, given, weights, options, encoding)
-    if not (streams or (options.streaming is None and passes.is_large(table, plan))):
+    table, plan = open_for(formula, given, weights, options.family, options.missing, encoding)
+    if not (streams or (options.streaming is None and is_large(table, plan))):
         return from_table(table, plan, weights, options), options
     passes.refuse_if_unable(options, weights)
     options = replace(options, n_jobs=options.n_jobs or _MOST_READERS)

@@ -15,7 +15,7 @@ from gramian.arrays import Array
 from gramian.data.batches import Batches, is_dask
 from gramian.data.partitioned import BATCH_VALUES, SAMPLE_ROWS, SAMPLE_VALUES, Batch, Partitioned
 from gramian.data.source import Source
-from gramian.formula import Call, Expression, Number, layout
+from gramian.formula import layout
 from gramian.formula.columns import keeps_levels, may_be_values
 from gramian.io.partitions import Placed, read_in_batches
 from gramian.io.tables import Table, Unsettled, open_table
@@ -25,20 +25,6 @@ from gramian.model.folds import Dealer
 from gramian.model.options import Options
 from gramian.model.training import Training, cluster_names
 from gramian.model.usable import Plan, usable_rows
-
-# A fit in memory holds the table, the design and some vectors: three times this is near 1 GB.
-_MOST_VALUES = 40_000_000
-
-
-def is_large(table: Table, plan: Plan) -> bool:
-    """Whether files would take too much memory to load, going by their numeric columns."""
-    widths: dict[Expression, float] = {}
-    for variable in plan.terms.variables:
-        match variable:
-            case Call("poly" | "spline", (_, Number(count))):
-                widths[variable] = count
-    stored = sum(math.prod(widths.get(v, 1) for v in term) for term in plan.terms.terms)
-    return bool(table.estimate_rows() * max(stored, len(plan.names), 4) > _MOST_VALUES)
 
 
 def refuse_if_unable(options: Options, weights: Any) -> None:

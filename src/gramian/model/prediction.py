@@ -17,9 +17,9 @@ from gramian.formula.tree import columns_of
 from gramian.inference import tables
 from gramian.inference.information import with_first_class
 from gramian.inference.result import Inference
+from gramian.io.locate import is_svmlight
 from gramian.io.tables import open_table
 from gramian.model.record import Record
-from gramian.model.training import is_svmlight
 from gramian.report.wording import listed
 from gramian.runtime.threads import use_threads
 

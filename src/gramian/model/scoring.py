@@ -7,11 +7,10 @@ from typing import Any
 
 import polars as pl
 
-from gramian.io.locate import expand, is_paths
+from gramian.io.locate import expand, is_paths, is_svmlight
 from gramian.io.tables import open_table
 from gramian.io.writing import write_table
 from gramian.model.prediction import interval_weights
-from gramian.model.training import is_svmlight
 
 _MOST_WARNINGS = 10
 

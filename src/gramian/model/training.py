@@ -1,7 +1,5 @@
 """The rows that a fit uses, and how they are loaded into memory."""
 
-import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -67,12 +65,6 @@ def cluster_names(cluster: Any) -> list[str] | None:
     names = [cluster] if isinstance(cluster, str) else cluster
     listed = isinstance(names, list | tuple) and len(names) < 3 and {*map(type, names)} == {str}
     return list(names) if listed else None
-
-
-def is_svmlight(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike) and bool(
-        re.search(r"\.(svm|svmlight|libsvm)(\.gz)?$", os.fspath(data), re.IGNORECASE)
-    )
 
 
 def from_table(table: Table, plan: Plan, weights: Any, options: Options) -> Training:

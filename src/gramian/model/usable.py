@@ -1,5 +1,6 @@
 """Which columns a fit reads, and which of their rows it can use."""
 
+import math
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
@@ -10,14 +11,15 @@ import polars as pl
 
 from gramian import errors
 from gramian.arrays import Array, Indices
-from gramian.data import inputs
-from gramian.formula import Column, Expression, Formula, Terms
+from gramian.formula import Call, Column, Expression, Formula, Number, Terms
 from gramian.formula.columns import keeps_levels, numbers, restore_numbers
 from gramian.formula.terms import calls
 from gramian.formula.tree import columns_of
 from gramian.formula.variables import argument, declares_category
 from gramian.io.tables import Table, open_table
-from gramian.model.options import Options
+
+# A fit in memory holds the table, the design and some vectors: three times this is near 1 GB.
+_MOST_VALUES = 40_000_000
 
 
 class Plan(NamedTuple):
@@ -56,20 +58,31 @@ class Plan(NamedTuple):
 
 
 def open_for(
-    formula: Formula, data: Any, weights: Any, options: Options, encoding: str
+    formula: Formula, data: Any, weights: Any, family: Any, missing: str, encoding: str
 ) -> tuple[Table, Plan]:
     weight_columns = [weights] if isinstance(weights, str) else []
     # A file's reader leaves the columns inside C() as text: "A1" may stand among numbers.
     inside = (argument(call) for call in calls(formula.right) if declares_category(call))
     declared = [inner.name for inner in inside if isinstance(inner, Column)]
-    if options.family == "multinomial" and isinstance(formula.response, Column):
+    if family == "multinomial" and isinstance(formula.response, Column):
         declared.append(formula.response.name)
     table = open_table(data, formula.columns + weight_columns, encoding=encoding, text=declared)
     terms = formula.expand(name for name in table.columns if name not in weight_columns)
     used = columns_of(formula.response, *terms.variables, *terms.offsets)
     declared = [name for name in used if name in declared]
     weight = weights if weight_columns else None
-    return table, Plan(formula.response, terms, used, declared, weight, options.missing, {})
+    return table, Plan(formula.response, terms, used, declared, weight, missing, {})
+
+
+def is_large(table: Table, plan: Plan) -> bool:
+    """Whether files would take too much memory to load, going by their numeric columns."""
+    widths: dict[Expression, float] = {}
+    for variable in plan.terms.variables:
+        match variable:
+            case Call("poly" | "spline", (_, Number(count))):
+                widths[variable] = count
+    stored = sum(math.prod(widths.get(v, 1) for v in term) for term in plan.terms.terms)
+    return bool(table.estimate_rows() * max(stored, len(plan.names), 4) > _MOST_VALUES)
 
 
 @dataclass
@@ -155,7 +168,9 @@ def usable_rows(plan: Plan, frame: pl.DataFrame) -> Usable:
         # A missing weight is an error, unless its row is left out anyway.
         weights = np.where(complete, weights, 0.0) if dropped else weights
         if weights.any():
-            inputs.as_weights(weights, n_given, "weights")
+            from gramian.data.inputs import as_weights  # Opening a table must not load Numba.
+
+            as_weights(weights, n_given, "weights")
         kept = weights > 0
     positions = None if kept.all() else np.flatnonzero(kept)
     if positions is not None:
