@@ -69,14 +69,14 @@ def predicting(name: str, method: str) -> Contender:
 
 def _with_constant(task: Task) -> Any:
     if "constant" not in task.extra:
-        task.extra["constant"] = np.column_stack([np.ones(len(task.y)), task.X])
+        task.extra["constant"] = load("statsmodels.api.add_constant")(task.X)
     return task.extra["constant"]
 
 
 def statsmodels_ols(task: Task, _: Any) -> Answer:
     options = {} if task.weights is None else {"weights": task.weights}
     model = load("statsmodels.api.WLS" if options else "statsmodels.api.OLS")
-    params = model(task.y, _with_constant(task), **options).fit().params
+    params = np.asarray(model(task.y, _with_constant(task), **options).fit().params)
     return Answer([params[0]], [params[1:]])
 
 
@@ -96,7 +96,7 @@ def gramian_summary(task: Task, _: Any) -> Answer:
 
 def statsmodels_quantile(task: Task, tol: float) -> Answer:
     model = load("statsmodels.api.QuantReg")(task.y, _with_constant(task))
-    params = model.fit(task.extra["quantile"], p_tol=tol).params
+    params = np.asarray(model.fit(task.extra["quantile"], p_tol=tol).params)
     return Answer([params[0]], [params[1:]])
 
 

@@ -218,14 +218,15 @@ def test_commands_load_only_what_they_need(run):
 
 
 def test_the_copy_of_standard_input_is_removed(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
     done = subprocess.run(
         [*COMMAND, "fit", "-", "y ~ x"],
         input=b"y,x\n1,2\n3,5\n4,9\n",
         capture_output=True,
-        env=os.environ | {"TMPDIR": str(tmp_path)},
+        env=os.environ | {"TMPDIR": str(scratch)},
     )
     assert b"Intercept" in done.stdout
-    assert not list(tmp_path.iterdir())
+    assert not list(scratch.iterdir())
 
 
 def test_a_closed_pipe_is_quiet_and_loses_no_file(folder):

@@ -61,7 +61,10 @@ class Dense(Block):
     def pass_cost(self) -> float:
         if self.values.flags.c_contiguous and self.values.dtype in _COMPILED_TYPES:
             return 8 + 0.3 * self.row_size
-        return 8 + (2.0 if self.far or self.values.dtype != np.float64 else 0.7) * self.row_size
+        return (
+            8
+            + (2.0 if self.far else 0.45 if self.values.dtype == np.float64 else 1) * self.row_size
+        )
 
     @property
     def gram_cost(self) -> float:

@@ -151,7 +151,8 @@ def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
     if name == "auto":
         name, passes = _matrix_free(problem, fits)
         # Coordinate descent can crawl, so the exact method is worth it for as long as it is quick.
-        quick = name == "cd" and problem.size <= _ALWAYS_EXACT
+        easy = _is_very_sparse(problem.data) and problem.data.n_rows > 2 * problem.size
+        quick = name == "cd" and problem.size <= _ALWAYS_EXACT / (1 + easy)
         name = "newton" if quick or _prefers_hessian(problem, passes, name == "cd") else name
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])
@@ -163,12 +164,17 @@ def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
 def _matrix_free(problem: Problem, fits: int) -> tuple[str, float]:
     """The best solver that forms no Hessian, and the passes that it makes in the place of one."""
     if not problem.penalty.smooth:
-        # Sparse columns are nearly orthogonal, which suits coordinate descent.
-        sweeps = 300 if problem.data.X.row_size > problem.data.width / 10 else 60
-        return "cd", sweeps * (fits if problem.is_least_squares else 1)
+        if _is_very_sparse(problem.data):
+            return "cd", 60
+        return "cd", 300 * (fits if problem.is_least_squares else 1)
     if problem.loss.shape and problem.data.width < _WIDEST_FOR_LBFGS:
         return "lbfgs", 3
-    return "cg", 0 if problem.is_least_squares else 3 if problem.loss.shape else 30
+    return "cg", 0 if problem.is_least_squares else 3 if problem.loss.shape else 24
+
+
+def _is_very_sparse(data: Source) -> bool:
+    """Such columns are nearly orthogonal, which suits coordinate descent."""
+    return data.X.row_size <= data.width / 10
 
 
 def _prefers_hessian(problem: Problem, passes: float, by_updates: bool = False) -> bool:
