@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import gramian
 from gramian import SGDClassifier, SGDRegressor
 from gramian.losses import margin
-from gramian.solvers import Settings, stochastic
+from gramian.solvers import Settings, stochastic_finish
 from gramian.solvers.stochastic_kernels import shuffle
 
 from support import OLS, Objective, T, Z, coefficients, correlated, w, y, yb
@@ -398,7 +398,7 @@ def test_a_fit_that_stays_short_of_the_optimum_says_so(monkeypatch):
     X, labels = datasets.load_breast_cancer(return_X_y=True)
     with pytest.warns(gramian.SeparationWarning):
         SGDClassifier("log_loss", penalty=None, random_state=0).fit(X, labels)
-    monkeypatch.setattr(stochastic, "_FINISH", Settings(max_iter=1))
+    monkeypatch.setattr(stochastic_finish, "_FINISH", Settings(max_iter=1))
     with pytest.warns(gramian.ConvergenceWarning, match="stalled"):
         SGDClassifier(random_state=0).fit(X, labels)
 

@@ -17,7 +17,8 @@ from gramian.estimators.logistic import PENALTY_NAMES, LogLoss
 from gramian.estimators.options import estimator
 from gramian.estimators.scoring import Given, Scorer, scorer_judge
 from gramian.estimators.validated import Folds, Validated, best_of
-from gramian.selection.cross_validation import Fold, Judge, Validation, mean_deviance
+from gramian.selection.cross_validation import Judge, Validation, mean_deviance
+from gramian.selection.folds import Fold
 from gramian.solvers import Solution
 
 

@@ -13,7 +13,8 @@ from sklearn.utils import _safe_indexing, indexable
 from gramian.arrays import Floats
 from gramian.data.batches import is_dask
 from gramian.errors import caller_depth
-from gramian.selection.cross_validation import Fold, Judge
+from gramian.selection.cross_validation import Judge
+from gramian.selection.folds import Fold
 from gramian.solvers import Solution
 
 

@@ -17,7 +17,8 @@ from gramian.estimators.base import ConvergenceWarning, LinearModel
 from gramian.estimators.options import estimator
 from gramian.estimators.scoring import Given
 from gramian.selection import cross_validation
-from gramian.selection.cross_validation import Fold, Judge, Validation
+from gramian.selection.cross_validation import Judge, Validation
+from gramian.selection.folds import Fold, labelled_folds, make_folds, owners, share_grams
 from gramian.solvers import Solution, solve_path, works_from_gram
 
 
@@ -60,17 +61,15 @@ class Validated(LinearModel):
         if isinstance(data, Partitioned):
             if y.ndim > 1:
                 data.in_memory()  # Raises: several targets need the rows in memory.
-            owner = cross_validation.owners(splits, len(y))
+            owner = owners(splits, len(y))
             data_by_fold, count = data.labelled(owner), int(owner.max()) + 1
-            folds = cross_validation.labelled_folds(
-                data_by_fold, owner[data.places], count, with_grams
-            )
+            folds = labelled_folds(data_by_fold, owner[data.places], count, with_grams)
             data.gram = data_by_fold.gram
             return folds
         assert isinstance(data, InMemory)
-        folds = cross_validation.make_folds(data, splits, weights)
+        folds = make_folds(data, splits, weights)
         if with_grams:
-            cross_validation.share_grams(data, folds)
+            share_grams(data, folds)
         return folds
 
     def _validate_path(

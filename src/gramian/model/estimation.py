@@ -17,6 +17,7 @@ from gramian.model.training import Training
 from gramian.penalty import elastic_net, no_penalty
 from gramian.runtime.threads import use_threads
 from gramian.selection import cross_validation, grid, lockstep
+from gramian.selection.folds import Fold, labelled_folds, make_folds, share_grams
 from gramian.solvers import (
     Problem,
     Settings,
@@ -125,7 +126,7 @@ class Estimation:
         """Whether a path needs nothing from the rows but their Gram matrix."""
         return not self.is_robust and works_from_gram(self.data, self.loss, Settings())
 
-    def _folds(self) -> list[cross_validation.Fold]:
+    def _folds(self) -> list[Fold]:
         data, count = self.data, self.options.cv
         if count > data.n_rows:
             raise ValueError(f"cv={count} needs as many rows, but there are {data.n_rows}.")
@@ -133,15 +134,15 @@ class Estimation:
         assert owner is not None
         if isinstance(data, Partitioned) and held.n_rows < data.n_rows:
             # Whatever the loss, the folds' Gram matrices give their columns' spreads.
-            return cross_validation.labelled_folds(data, owner, count, with_grams=True)
+            return labelled_folds(data, owner, count, with_grams=True)
         splits = [(np.flatnonzero(owner != k), np.flatnonzero(owner == k)) for k in range(count)]
-        folds = cross_validation.make_folds(held, splits)
+        folds = make_folds(held, splits)
         if self.from_gram:
-            cross_validation.share_grams(held, folds)
+            share_grams(held, folds)
         return folds
 
     def _validate(
-        self, folds: list[cross_validation.Fold], alphas: list[float], top: grid.Threshold
+        self, folds: list[Fold], alphas: list[float], top: grid.Threshold
     ) -> cross_validation.Validation:
         if folds[0].train.streams and not (self.is_robust or self.from_gram):
             unit = partial(self._problem, alpha=1.0)

@@ -17,7 +17,8 @@ from gramian.data.partitioned import Batch, Partitioned
 from gramian.data.source import Rows, Source
 from gramian.losses import Loss
 from gramian.runtime.progress import progress
-from gramian.selection.cross_validation import Fold, Validation, complements, deviances
+from gramian.selection.cross_validation import Validation, deviances
+from gramian.selection.folds import Fold, complements
 from gramian.solvers import Problem, Settings, Solution, Status, solve_path
 from gramian.solvers.active_set import ActiveSet
 from gramian.solvers.hessian import block_hessian

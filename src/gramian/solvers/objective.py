@@ -159,6 +159,14 @@ def _gradient(loss: Loss, coef: Floats, rows: Rows) -> tuple[float, Floats]:
     return rows.X.gradient(loss, coef, rows.y, rows.weights, rows.offset)
 
 
+def mean_loss(data: Source, loss: Loss, coef: Floats) -> float:
+    return data.sum(partial(_total_loss, loss, coef), size=1) / data.total_weight
+
+
+def _total_loss(loss: Loss, coef: Floats, rows: Rows) -> float:
+    return loss.evaluate(rows.y, rows.eta(coef), rows.weights)[0]
+
+
 def curvatures(loss: Loss, coef: Floats, rows: Rows) -> Floats:
     return loss.evaluate(rows.y, rows.eta(coef), rows.weights)[2]
 

@@ -1,27 +1,20 @@
 """Stochastic and mini-batch descent: passes over the rows, and when to stop them."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from itertools import chain
 from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from gramian.arrays import Floats
 from gramian.data import inputs
 from gramian.data.source import InMemory, Rows, Source
-from gramian.data.statistics import require_finite, spread
+from gramian.data.statistics import require_finite
 from gramian.errors import NonFiniteError
-from gramian.losses import Huber, Logistic, Loss, Squared
-from gramian.losses.margin import Hinge, Insensitive, SquaredHinge, SquaredInsensitive
-from gramian.solvers.choose import solve
-from gramian.solvers.dual_ascent import dual_ascent
-from gramian.solvers.gap import LEAST_CURVATURE
-from gramian.solvers.objective import Objective
-from gramian.solvers.problem import Problem, Settings
+from gramian.losses import Squared
+from gramian.losses.margin import SquaredHinge, SquaredInsensitive
+from gramian.solvers.objective import mean_loss
+from gramian.solvers.problem import Problem
 from gramian.solvers.solution import Solution, Status
+from gramian.solvers.stochastic_finish import finish
 from gramian.solvers.stochastic_kernels import shuffle
 from gramian.solvers.stochastic_learner import Learner, Schedule
 
@@ -34,9 +27,6 @@ _EXPLOSIVE = (Squared, SquaredHinge, SquaredInsensitive)
 _BLOWN_UP = 10
 # Fewer passes than this are a caller's budget, which no other solver may add to.
 _AMPLE_PASSES = 100
-_FINISH = Settings(tol=1e-3)
-_MOST_ROUNDINGS = 12
-_WIDE = 500
 
 
 class Plan(NamedTuple):
@@ -94,73 +84,10 @@ def stochastic_descent(
     status = Status.CONVERGED if converged else Status.ITERATION_LIMIT
     solution = Solution(coef, "sgd", status, math.inf, len(history), running, len(history))
     if plan.finish and (converged or len(history) >= _AMPLE_PASSES):
-        solution = _finish(problem, solution, max(plan.tol or 0.0, NEAR))
+        solution = finish(problem, solution, max(plan.tol or 0.0, NEAR))
         if solution.solver != "sgd":
             learner.move_to(solution.coef, penalty)
     return solution, history
-
-
-def _finish(problem: Problem, solution: Solution, allowed: float) -> Solution:
-    """Go on by a method that gives a floor, until the best fit is within the `allowed` share of it.
-
-    Scaling does not undo correlation, so passes can go quiet far from the optimum.
-    """
-    rows, loss, penalty = problem.data.in_memory(), problem.loss, problem.penalty
-    data = inputs.in_memory(rows.X, rows.y, rows.weights, rows.offset, bool(rows.X.constant))
-    objective = Objective(Problem(data, loss, penalty))
-
-    def measured(fit: Solution) -> Solution:
-        return fit._replace(loss=mean_loss(data, loss, data.centre(fit.coef)))
-
-    def value(fit: Solution) -> float:
-        return fit.loss + penalty.value(fit.coef)
-
-    best, least = measured(solution), 0.0
-    for fit, floor in chain(_dual_fits(objective), _newton_fits(objective, best)):
-        best, least = min(best, measured(fit), key=value), max(least, floor)
-        # The second term lets a fit that is all but perfect pass.
-        enough = least + allowed * (least + objective.null_loss / 100) + objective.floor
-        if value(best) <= enough or fit.status is not Status.CONVERGED:
-            break
-    status = Status.CONVERGED if value(best) <= enough else Status.STALLED
-    if fit.status is Status.SEPARATED and isinstance(loss, Logistic):
-        status = fit.status
-    return best._replace(
-        status=status,
-        certificate=max(value(best) - least, 0.0) / (value(best) + objective.floor),
-        iterations=solution.iterations,
-        passes=solution.passes + data.passes,
-        dependent=(),
-        diverging=fit.diverging,
-    )
-
-
-def _dual_fits(objective: Objective) -> Iterator[tuple[Solution, float]]:
-    """Where few rows bear on many columns, Newton's method crawls on the hinge loss."""
-    data, penalty = objective.data.in_memory(), objective.penalty
-    if objective.loss == Hinge() and penalty.smooth and penalty.l2[1:].all() and data.width > _WIDE:
-        for coef, floor in dual_ascent(data, penalty.l2):
-            yield Solution(data.uncentre(coef), "dual", Status.CONVERGED, 0.0, 0, 0.0), floor
-
-
-def _newton_fits(objective: Objective, start: Solution) -> Iterator[tuple[Solution, float]]:
-    """Fits with the loss's corners rounded less and less, each with a floor under the objective."""
-    data, loss, penalty = objective.data.in_memory(), objective.loss, objective.penalty
-    if not isinstance(loss, Squared | Logistic | Huber):
-        # Rows beyond a margin have no curvature, and Newton's method needs a trace of it.
-        curvature = LEAST_CURVATURE * objective.null_loss / (data.y.var() or 1.0)
-        trace = np.append(0.0, curvature * spread(data)[1:] ** 2)
-        penalty = penalty._replace(l2=np.maximum(penalty.l2, trace))
-    coef, residual = start.coef, start.loss + objective.null_loss / 10 + objective.floor
-    width = 0.5 if isinstance(loss, Hinge) else residual
-    if start.loss < objective.null_loss / 1000:
-        coef = coef / 2  # For the same reason, bring some rows back within the margin.
-    for _ in range(_MOST_ROUNDINGS if isinstance(loss, Hinge | Insensitive) else 1):
-        rounded = replace(loss, width=width) if isinstance(loss, Hinge | Insensitive) else loss
-        fit = solve(Problem(data, rounded, penalty), _FINISH, coef)
-        trusted = max(1 - fit.certificate, 0.0) if fit.status is Status.CONVERGED else 0.0
-        yield fit, trusted * (fit.loss + objective.penalty.value(fit.coef))
-        coef, width = fit.coef, width / 5
 
 
 class _Progress:
@@ -192,14 +119,6 @@ class _Progress:
     def damping(self, done: int) -> float:
         """The automatic step also fades as the passes run out, which quiets its noise."""
         return self.factor * (1.0 if self.plan.schedule else (1 - done / self.plan.passes) ** 2)
-
-
-def mean_loss(data: Source, loss: Loss, coef: Floats) -> float:
-    return data.sum(partial(_total_loss, loss, coef), size=1) / data.total_weight
-
-
-def _total_loss(loss: Loss, coef: Floats, rows: Rows) -> float:
-    return loss.evaluate(rows.y, rows.eta(coef), rows.weights)[0]
 
 
 def diverged(data: Source, schedule: Schedule | None) -> NoReturn:
