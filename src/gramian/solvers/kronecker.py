@@ -14,11 +14,14 @@ from gramian.runtime.compiler import kernel
 from gramian.solvers.roots import stable_root
 from gramian.solvers.triangular import backward, forward
 
+_ENOUGH_ROWS = 10_000
+
 
 class Kronecker:
     def __init__(self, data: Source, curvatures: Floats) -> None:
+        curvatures = curvatures[:: len(curvatures) // _ENOUGH_ROWS + 1]
         weights = curvatures @ np.ones(curvatures.shape[1])
-        pairs = curvatures.T @ (curvatures * reciprocal(weights)[:, None])
+        pairs = curvatures.T @ (curvatures * reciprocal(weights * weights.sum())[:, None])
         np.fill_diagonal(pairs, 0)
         self.between = np.diag(pairs.sum(axis=1)) - pairs
         self.gram = statistics.gram(data)[: data.width, : data.width] / data.total_weight
