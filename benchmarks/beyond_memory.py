@@ -84,6 +84,7 @@ def race(variant: str | None) -> None:
     with tempfile.TemporaryDirectory() as folder:
         warm_up = _write(Path(folder, "small"), 50_000)
         files = _write(Path(folder, "data"), MEMORY_ROWS if variant == "memory" else ROWS)
+        os.sync()  # Or writing them out would slow whoever runs first.
         if variant == "memory":
             _scaling(warm_up, files)
         elif variant == "dask":
