@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model, model_selection
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.class_weight import compute_sample_weight
 
 import gramian as g
 
@@ -108,7 +109,13 @@ def test_elastic_net_cv_is_scikit_learns(cv):
 
 @pytest.mark.parametrize("target", [yb, np.minimum(yc, 3)])
 @pytest.mark.parametrize(
-    "options", [{}, {"refit": False}, {"scoring": "accuracy", "class_weight": "balanced"}]
+    "options",
+    [
+        {},
+        {"refit": False},
+        {"class_weight": "balanced"},
+        {"scoring": "accuracy", "class_weight": "balanced"},
+    ],
 )
 def test_logistic_cv_is_scikit_learns(target, options):
     options = {
@@ -119,13 +126,31 @@ def test_logistic_cv_is_scikit_learns(target, options):
         **options,
     }
     ours = g.LogisticRegressionCV(**options).fit(Z, target)
+    # Before version 1.10, class weights reach scikit-learn's score only as sample weights.
+    weights = compute_sample_weight(options.pop("class_weight", None), target)
     theirs = linear_model.LogisticRegressionCV(
         solver="newton-cholesky", tol=1e-12, use_legacy_attributes=False, **options
-    )
+    ).fit(Z, target, sample_weight=weights)
     for name in ("scores_", "C_", "coefs_paths_", "coef_", "intercept_"):
-        assert_allclose(
-            getattr(ours, name), getattr(theirs.fit(Z, target), name), atol=1e-5, strict=True
-        )
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-5, strict=True)
+
+
+def test_logistic_alpha_is_the_reciprocal_of_c():
+    by_c = g.LogisticRegressionCV(Cs=[0.25, np.inf, 2]).fit(Z, yb)
+    by_alpha = g.LogisticRegressionCV(alphas=[4, 0, 0.5]).fit(Z, yb)
+    assert_array_equal(by_alpha.scores_, by_c.scores_)
+    assert_array_equal(by_c.alphas_, [4, 0, 0.5])
+    assert by_alpha.alpha_ == by_c.alpha_ == 1 / by_c.C_
+    assert_allclose(g.LogisticRegression(alpha=by_c.alpha_).fit(Z, yb).coef_, by_c.coef_, 1e-3)
+    assert_allclose(g.LogisticRegressionCV(alphas=3).fit(Z, yb).alphas_, [1e4, 1, 1e-4])
+
+
+@pytest.mark.parametrize(
+    "model", [g.LogisticRegression(C=2, alpha=3), g.LogisticRegressionCV(Cs=3, alphas=[1, 2])]
+)
+def test_logistic_refuses_both_alpha_and_c(model):
+    with pytest.raises(ValueError, match="not both"):
+        model.fit(Z, yb)
 
 
 def test_scorers_cope_with_text_labels():

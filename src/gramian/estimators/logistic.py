@@ -78,8 +78,9 @@ class LogLoss(Classifier, Probabilistic, Iterative):
 class LogisticRegression(LogLoss):
     """Minimises C·Σᵢ weightᵢ·loglossᵢ + r·‖w‖₁ + (1 - r)/2·‖w‖², r = `l1_ratio`.
 
-    `C=np.inf` means no penalty. If the classes are then separated, a `SeparationWarning` names the
-    columns. `penalty` ("l1", "l2", "elasticnet" or None), if given, overrides `l1_ratio`.
+    `alpha` is 1/C: set one or the other. `C=np.inf` and `alpha=0` mean no penalty. If the classes
+    are then separated, a `SeparationWarning` names the columns. `penalty` ("l1", "l2",
+    "elasticnet" or None), if given, overrides `l1_ratio`.
     """
 
     _rules: ClassVar = {
@@ -90,14 +91,17 @@ class LogisticRegression(LogLoss):
     penalty: str | None = "deprecated"
     _: KW_ONLY
     C: float = 1.0
+    alpha: float = 1.0
     l1_ratio: float | None = 0.0
     warm_start: bool = False
 
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'.")
+        if self.C != 1 and self.alpha != 1:
+            raise ValueError("Set either 'alpha' or 'C', not both: alpha is 1/C.")
         ratio = PENALTY_NAMES.get(self.penalty or "", self.l1_ratio or 0.0)
-        strength = 0.0 if self.penalty is None else 1 / (self.C * total_weight)
+        strength = 0.0 if self.penalty is None else self.alpha / (self.C * total_weight)
         return strength * ratio, strength * (1 - ratio)
 
     def _count_iterations(self, solution: Solution) -> Any:

@@ -10,7 +10,6 @@ import numpy as np
 from gramian import parameters
 from gramian.arrays import Array, Floats
 from gramian.data import inputs
-from gramian.data.batches import is_dask
 from gramian.data.block import Block
 from gramian.data.source import InMemory
 from gramian.estimators.logistic import PENALTY_NAMES, LogLoss
@@ -27,7 +26,8 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
     """`LogisticRegression` with `C_` and `l1_ratio_` chosen by cross-validation.
 
     The default score is minus the log loss, with probabilities held 1e-5 from 0 and 1.
-    `C_min_` and `C_1se_` are each rule's choice.
+    `C_min_` and `C_1se_` are each rule's choice. `alphas`, `alphas_` and `alpha_` are the
+    reciprocals of `Cs`, `Cs_` and `C_`: set `alphas` or `Cs`, not both.
     """
 
     _rules: ClassVar = {
@@ -40,6 +40,7 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
 
     _: KW_ONLY
     Cs: Any = 10
+    alphas: Any = 10
     l1_ratios: Any = (0.0,)
     penalty: str = "deprecated"
     scoring: Any = "neg_log_loss"
@@ -58,11 +59,15 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
             raise ValueError("penalty='elasticnet' needs l1_ratios, such as [0.2, 0.5, 0.8].")
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         folds = self._folds(data, y, weights, given.groups)
-        self.Cs_ = np.array(self.Cs, float) if np.ndim(self.Cs) else np.logspace(-4, 4, self.Cs)
+        self.Cs_ = self._grid()
+        self.alphas_ = _reciprocal(self.Cs_)
         ratios = 0.0 if self.l1_ratios is None else self.l1_ratios
         self.l1_ratios_ = np.array(PENALTY_NAMES.get(self.penalty, ratios), ndmin=1)
         order = np.argsort(self.Cs_, kind="stable")
-        judge = self._judge(X, y, offset, given)
+        judge: Judge = self._log_loss
+        if self.scoring != "neg_log_loss":
+            weighted = given._replace(sample_weight=weights)
+            judge = scorer_judge(self, self.scoring or "accuracy", weighted)
         fits: dict[int, list[Solution]] = {id(fold): [] for fold in folds}
 
         def record(fold: Fold, solutions: list[Solution]) -> Floats:
@@ -70,29 +75,24 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
             return judge(fold, solutions)
 
         runs = [
-            self._validate_path(folds, 1 / self.Cs_[order], partial(_unit, r), record)
+            self._validate_path(folds, self.alphas_[order], partial(_unit, r), record)
             for r in self.l1_ratios_
         ]
         chosen = self._choose(data, runs, self.Cs_[order], list(fits.values()))
         self._describe(runs, list(fits.values()), np.argsort(order))
+        self.alpha_ = _reciprocal(self.C_)
         return chosen
+
+    def _grid(self) -> Floats:
+        if _is_set(self.alphas) and _is_set(self.Cs):
+            raise ValueError("Set either 'alphas' or 'Cs', not both: each alpha is 1/C.")
+        Cs = self.Cs
+        if _is_set(self.alphas):
+            Cs = _reciprocal(self.alphas) if np.ndim(self.alphas) else self.alphas
+        return np.array(Cs, float) if np.ndim(Cs) else np.logspace(-4, 4, Cs)
 
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         return _unit(np.ravel(self.l1_ratio_)[0], total_weight * np.ravel(self.C_)[0])
-
-    def _judge(self, X: Block, y: Array, offset: Array | None, given: Given) -> Judge:
-        if self.scoring != "neg_log_loss":
-            return scorer_judge(self, self.scoring or "accuracy", given)
-        if is_dask(given.X):
-            if self.class_weight is not None:
-                raise ValueError("Validating with class_weight needs X in memory. Leave it out.")
-            return self._log_loss
-        # Class weights shape the fit but, as in scikit-learn, not the score.
-        weights = inputs.as_weights(given.sample_weight, len(y))
-        scored = InMemory(X if self.fit_intercept else X.unshifted(0.0), y, weights, offset)
-        return lambda fold, fits: self._log_loss(
-            fold._replace(test=scored.select(fold.test_rows)), fits
-        )
 
     def _log_loss(self, fold: Fold, fits: list[Solution]) -> Floats:
         return mean_deviance(self._loss(), fold, fits) / 2
@@ -108,7 +108,8 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
             return self._minimise(data)
         # Each fold has its own best fit, and these are averaged.
         winners = np.nanargmin(np.hstack([run.errors for run in runs]), axis=1)
-        self.C_ = Cs[winners % len(Cs)].mean()
+        won = Cs[winners % len(Cs)]
+        self.C_ = won.mean() if _is_set(self.Cs) else _reciprocal(_reciprocal(won).mean())
         self.l1_ratio_ = self.l1_ratios_[winners // len(Cs)].mean()
         chosen = [path[winner] for path, winner in zip(fits, winners, strict=True)]
         return chosen[0]._replace(coef=np.mean([fit.coef for fit in chosen], axis=0))
@@ -143,6 +144,15 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
 
     def _count_iterations(self, solution: Solution) -> Any:
         return self.__dict__.get("n_iter_")
+
+
+def _is_set(grid: Any) -> bool:
+    return bool(np.ndim(grid) or grid != LogisticRegressionCV.Cs)
+
+
+def _reciprocal(values: Any) -> Any:
+    with np.errstate(divide="ignore"):
+        return 1 / np.asarray(values, float)
 
 
 def _unit(l1_ratio: float, total_weight: float) -> tuple[float, float]:
