@@ -89,6 +89,26 @@ def test_quantile_matches_a_linear_programme(shape, quantile, alpha, store):
     assert_array_equal(ours.coef_ != 0, abs(theirs.coef_) > 1e-9)
 
 
+@pytest.mark.parametrize("outlier", [50, 1e15])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_simplex_walk_agrees_with_the_interior_point_method(outlier, intercept):
+    X, target, weights = noisy(300, 6)
+    model = g.QuantileRegressor(quantile=0.7, alpha=0.02, fit_intercept=intercept)
+    walked = coefficients(model.fit(X, np.append(target[1:], outlier), weights))
+    assert model.solution_.solver == "simplex"
+    model.set_params(lower=-1e3).fit(X, np.append(target[1:], 50), weights)
+    assert model.solution_.solver == "interior-point"
+    assert_allclose(walked, coefficients(model), atol=1e-8)
+
+
+def test_row_order_does_not_choose_among_tied_quantile_fits():
+    X, target = np.arange(40.0)[:, None] % 2, np.sin(np.arange(40))
+    orders = [np.random.default_rng(seed).permutation(40) for seed in range(5)]
+    fits = [coefficients(g.QuantileRegressor(alpha=0).fit(X[o], target[o])) for o in orders]
+    # The tied vertices are about 0.1 apart. Rounding moves the fit a little between them.
+    assert_allclose(fits[1:], fits[:-1], atol=1e-5)
+
+
 def test_quantile_with_bounds():
     limits = [(None, None)] + [(-1, 0.8)] * 3 + [(0, None)] * 120
     equations = np.c_[np.ones(60), Z, np.eye(60), -np.eye(60)]

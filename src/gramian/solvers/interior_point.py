@@ -29,6 +29,7 @@ class Result(NamedTuple):
     #: In the units of the summed loss.
     gap: float
     iterations: int
+    solver: str = "interior-point"
 
 
 class LeftOut(NamedTuple):

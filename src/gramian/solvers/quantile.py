@@ -15,6 +15,7 @@ from gramian.penalty import Penalty
 from gramian.solvers.interior_point import LeftOut, Result, interior_point
 from gramian.solvers.problem import PERFECT_FIT, Problem, Settings
 from gramian.solvers.roots import stable_root
+from gramian.solvers.simplex import simplex
 from gramian.solvers.solution import Solution, Status
 
 _MOST_STEPS = 300
@@ -40,7 +41,7 @@ def quantile_regression(
         gap = result.gap / data.total_weight / (mean_loss + penalty.value(result.coef) + floor)
         status = Status.of(gap, max(settings.tol, 1e-9), result.iterations >= limit)
         coef = data.uncentre(result.coef)
-        yield Solution(coef, "interior-point", status, gap, result.iterations, mean_loss)
+        yield Solution(coef, result.solver, status, gap, result.iterations, mean_loss)
 
 
 def _few_columns(data: InMemory, quantile: float, penalty: Penalty, limit: int) -> Result:
@@ -72,7 +73,7 @@ def _few_rows(data: InMemory, quantile: float, penalty: Penalty, limit: int) -> 
     solve = partial(interior_point, quantile=quantile, penalty=penalty)
     count = int(math.sqrt(data.width) * data.n_rows ** (2 / 3))
     if data.n_rows <= max(4 * count, 5000):
-        return solve(data, limit)
+        return simplex(data, limit, quantile, penalty) or solve(data, limit)
     rows, pilot = data.whole, solve(data.sample(count).in_memory(), limit, precision=1e-3).coef
     residuals = rows.y - rows.eta(pilot)
     distances, near = np.abs(residuals) / _uncertainties(data), np.zeros(data.n_rows, bool)
