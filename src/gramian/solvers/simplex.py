@@ -4,9 +4,11 @@ A vertex passes through one row for each coefficient. Each coefficient has a row
 which costs its L1 weight, so the walk can start from zero.
 """
 
+from typing import Any
+
 import numpy as np
 
-from gramian.arrays import Floats, Indices
+from gramian.arrays import Array, Floats, Indices
 from gramian.data.source import InMemory
 from gramian.penalty import Penalty
 from gramian.runtime.compiler import inlined_loop, kernel
@@ -114,14 +116,14 @@ def _steepest(
 
 @inlined_loop
 def _cross(
-    rows: Indices,
+    rows: Array,
     lengths: Floats,
     jumps: Floats,
     fall: float,
     lower: Floats,
     upper: Floats,
     duals: Floats,
-) -> int:
+) -> Any:
     """Cross rows, nearest first, until their jumps use up `fall`. Returns the row to stop at."""
     while len(rows):
         pivot = rows[len(rows) // 2]

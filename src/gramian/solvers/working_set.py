@@ -40,7 +40,7 @@ def working_set(
     columns = np.flatnonzero(always | _nonzero(coef))
     entries = entry_strengths(problem, columns, problem.take(columns), [coef[columns]])
     outlook, done, rounds, is_warm = entries[0], 0, 0, start is not None
-    most = _SMALL_BATCH if data.size < _SMALL else _BATCH
+    most = _SMALL_BATCH if data.n_rows * data.width < _SMALL else _BATCH
     while done < len(strengths):
         batch = _next_batch(strengths, done, most)
         columns = _choose(problem, always | _nonzero(coef), outlook, batch[-1])
