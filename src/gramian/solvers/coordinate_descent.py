@@ -157,16 +157,15 @@ class CoordinateDescent(RowCurvatures):
     ) -> float:
         """Move to an extrapolated point if that is better. Returns the gain."""
         state, near, trial = self.columns.state, coef[moving], coef.copy()
-        near_state, (before, after) = state.copy(), np.empty((2, len(coef)))
-        _gradient(self.columns, moving, base, before)
+        near_state, midway = state.copy(), np.empty(len(coef))
         state[:] = far_state.reshape(state.shape)
         # Do not extrapolate through a kink.
         trial[moving] = np.where((far * near > 0) | (penalty.l1[moving] == 0), far, 0.0)
         trial = penalty.clip(trial)
         _move(self.columns, moving, trial[moving] - far)
-        _gradient(self.columns, moving, base, after)
-        rise = (before[moving] + after[moving]) @ (trial[moving] - near) / 2
-        rise += penalty.rise(coef, trial)
+        # A quadratic rises along a line by its slope halfway.
+        _gradient(self.columns._replace(state=(state + near_state) / 2), moving, base, midway)
+        rise = midway[moving] @ (trial[moving] - near) + penalty.rise(coef, trial)
         if rise < 0:
             coef[:] = trial
             return -float(rise)
