@@ -140,6 +140,20 @@ def test_l1_gives_the_exact_zeros_of_the_direct_solution(mode, store, penalty):
     assert_allclose(model.fit(store(X), target).coef_, direct.coef_, rtol=1e-2)
 
 
+def test_one_pass_is_nearly_enough_under_a_strong_l2_penalty():
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((20_000, 2000), density=0.01, format="csr", rng=rng) / 3
+    labels = X @ rng.standard_normal(2000) + rng.logistic(size=20_000) > 0
+
+    def objective(model):
+        margins = (2 * labels - 1) * model.decision_function(X)
+        return np.logaddexp(0, -margins).mean() + 1e-3 / 2 * (model.coef_**2).sum()
+
+    best = objective(gramian.LogisticRegression(C=1 / 20).fit(X, labels))
+    model = SGDClassifier("log_loss", alpha=1e-3, max_iter=1, tol=None, random_state=0)
+    assert objective(model.fit(X, labels)) < 1.005 * best
+
+
 @pytest.mark.parametrize("mode", WITH_AND_WITHOUT_FINISH)
 @pytest.mark.parametrize(
     "options",

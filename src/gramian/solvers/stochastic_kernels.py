@@ -20,6 +20,7 @@ TALLY = np.dtype(
     [
         ("intercept", float),
         ("clock", float),  # The sum of the steps, each times its rows' weight.
+        ("age", float),  # The same over all rows seen for the first time. It is never set back.
         ("rows", np.int64),
         ("loss", float),
         # The number and the weight of the rows in the columns' moments.
@@ -221,9 +222,13 @@ def _observe(
 
 @inlined
 def _set_rate(columns: Columns, penalty: Penalty, j: int, tally: Any) -> float:
-    """The inverse of the objective's curvature along column j. Returns the loss's share of that."""
+    """The inverse of the objective's curvature along column j. Returns the loss's share of that.
+
+    The L2 term's curvature is certain, so it counts for more with age: steps fall as 1/(l2·rows).
+    """
     curvature = tally.curvature * columns.squares[j] / tally.observed
-    columns.rate[j] = 1 / (curvature + penalty.l2[j]) if curvature > 1e-300 else 0.0
+    certain = penalty.l2[j] * (1 + tally.age)
+    columns.rate[j] = 1 / (curvature + certain) if curvature > 1e-300 else 0.0
     return curvature * columns.rate[j]
 
 
@@ -332,6 +337,7 @@ def catch_up(columns: Columns, tallies: Any, penalty: Penalty, steps: Steps) -> 
     for j in range(len(columns.coef)):
         _settle(columns, penalty, j, tally)
         columns.settled[j] = 0.0
+    tally.age += tally.clock * steps.observing
     tally.clock = 0.0  # Late steps are short, and would be lost in rounding beside all the others.
 
 
