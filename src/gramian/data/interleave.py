@@ -12,11 +12,14 @@ from gramian.runtime.compiler import kernel
 
 def interleave(columns: Sequence[Array], out: Floats) -> None:
     """out[:, j] = columns[j]. A column at a time would sweep all of `out` for each."""
-    grouped = len(columns) // 4 * 4 if out.size > FEW else 0
-    for first in range(0, grouped, 4):
-        _write_four(tuple(map(_read_only, columns[first : first + 4])), out, np.uintp(first))
-    for j in range(grouped, len(columns)):
-        out[:, j] = columns[j]
+    if out.size <= FEW or len(columns) < 4:
+        for j, column in enumerate(columns):
+            out[:, j] = column
+        return
+    views, group = tuple(map(_read_only, columns)), 8 if len(columns) >= 8 else 4
+    for start in range(0, len(views), group):
+        first = min(start, len(views) - group)  # The last group overlaps the one before it.
+        _write(views[first : first + group], out, np.uintp(first))
 
 
 def _read_only(column: Array) -> Floats:
@@ -27,8 +30,8 @@ def _read_only(column: Array) -> Floats:
 
 
 @kernel
-def _write_four(columns: tuple[Floats, ...], out: Floats, first: Any) -> None:
-    a, b, c, d = columns
+def _write(columns: tuple[Floats, ...], out: Floats, first: Any) -> None:
     for i in range(len(out)):
         row = out[i, first:]
-        row[0], row[1], row[2], row[3] = a[i], b[i], c[i], d[i]
+        for j in range(len(columns)):
+            row[j] = columns[j][i]

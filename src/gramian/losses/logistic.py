@@ -5,7 +5,7 @@ from typing import Any
 
 from scipy.special import expit, logit
 
-from gramian.arrays import Array, Floats
+from gramian.arrays import Array, Floats, ones, zeros
 from gramian.losses.base import Loss, require
 from gramian.runtime.elementary import exp, log1p
 
@@ -32,6 +32,9 @@ class Logistic(Loss):
 
     def mean(self, eta: Floats) -> Floats:
         return expit(eta)
+
+    def fisher(self, eta: Floats) -> Floats:
+        return self.evaluate(zeros(len(eta)), eta, ones(len(eta)))[2]  # It does not depend on y.
 
     def held_out_deviance(self, y: Floats, eta: Floats, weights: Floats) -> float:
         limit = -logit(LEAST_PROBABILITY)
