@@ -109,7 +109,8 @@ def _seconds(arguments: list[str], environment: dict[str, str] | None = None) ->
         check=True,
         capture_output=True,
         text=True,
-        env=os.environ | (environment or {}),
+        # An installed package has its bytecode, so the first run must be able to write ours.
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (environment or {}),
     )
     return time.perf_counter() - start
 

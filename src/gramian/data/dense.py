@@ -93,6 +93,8 @@ class Dense(Block):
     def squares(self, weights: Floats) -> Floats:
         if weights.ndim == 1 and self.values.flags.c_contiguous:
             return super().squares(weights)
+        if weights.ndim == 1 and not self._by_row():
+            return _squares_by_column(self._floats(), self.shift, self.constant, weights)
         design = self.to_array()
         with np.errstate(invalid="ignore", over="ignore"):
             return np.square(design, out=design).T @ weights
@@ -154,6 +156,17 @@ def _select(values: Array, chosen: Indices, axis: int) -> Array:
 
     step = len(out) // (2 if out.size > 50_000 else 1) // (1 + out.size // 4_000_000) + 1
     each(fill, [slice(start, start + step) for start in range(0, len(out) or 1, step)])
+    return out
+
+
+@kernel
+def _squares_by_column(values: Array, shift: Floats, constant: float, weights: Floats) -> Floats:
+    out = np.full(len(shift) + 1, constant * weights.sum())
+    for j in range(len(shift)):
+        total = 0.0
+        for i in range(len(weights)):
+            total += weights[i] * (values[i, j] - shift[j]) ** 2
+        out[j + 1] = total
     return out
 
 

@@ -75,6 +75,21 @@ class Curvature:
                 return step._replace(change=self.memory.direction(gradient, self.model.solve))
         return step
 
+    def bend(self, point: Point, step: Step) -> Step:
+        """Chebyshev's correction of an exact smooth step, with third derivatives from the sample.
+
+        It leaves about a hundredth of the error, which is worth having only where passes are dear.
+        """
+        if not (isinstance(self.model, Hessian) and self.is_exact(point)):
+            return step
+        sample = Objective(self.problem._replace(data=self.rows.sample(self.rows.n_rows)))
+        behind, here, ahead = (sample.at(point.coef + k * step.change).gradient for k in (-1, 0, 1))
+        with np.errstate(invalid="ignore", over="ignore"):
+            correction = self.model.solve(here - (behind + ahead) / 2)
+            # A sample misjudges rare levels, so it may move no row far.
+            trusted = self.drift(point, Step(correction, 0.0)) < 0.1
+        return step._replace(change=step.change + correction) if trusted else step
+
     def refresh(self, point: Point) -> None:
         if not self._is_fresh(point):
             self.anchor, self.model = point.coef, None

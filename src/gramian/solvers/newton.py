@@ -81,6 +81,8 @@ class _Newton:
                 if not curvature.is_exact(point):
                     curvature.improve(point)
                     continue
+            if objective.data.streams and penalty.smooth:
+                step = curvature.bend(point, step)
             better, length = objective.search(point, step.change, penalty)
             if better is None and curvature.is_exact(point):
                 if curvature.unsettled(point, step) > step.gain / 2:
