@@ -167,9 +167,10 @@ def _matrix_free(problem: Problem, fits: int) -> tuple[str, float]:
         if _is_very_sparse(problem.data):
             return "cd", 60
         return "cd", 300 * (fits if problem.is_least_squares else 1)
-    if problem.loss.shape and problem.data.width < _WIDEST_FOR_LBFGS:
-        return "lbfgs", 3
-    return "cg", 0 if problem.is_least_squares else 3 if problem.loss.shape else 24
+    if problem.is_least_squares:
+        return "cg", 0
+    name = "lbfgs" if problem.data.width < _WIDEST_FOR_LBFGS else "cg"
+    return name, 3 if problem.loss.shape else 24
 
 
 def _is_very_sparse(data: Source) -> bool:
