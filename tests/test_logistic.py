@@ -151,3 +151,13 @@ def test_a_million_sparse_columns(l1_ratio, classes):
         atol=0.02,
     )
     assert_allclose(slopes.sum(axis=0), 0, atol=0.02)
+
+
+def test_hessians_take_over_when_lbfgs_is_slow():
+    rng = np.random.default_rng(0)
+    X = correlated(rng, 2000, 800, 0.97)
+    labels = X[:, :5].sum(axis=1) + rng.logistic(size=2000) > 0
+    chosen, alone = (g.LogisticRegression(solver=name).fit(X, labels) for name in ("auto", "lbfgs"))
+    assert chosen.solution_.solver == "newton"
+    assert 30 < chosen.solution_.passes < alone.solution_.passes / 3
+    assert_allclose(chosen.decision_function(X), alone.decision_function(X), atol=0.01)

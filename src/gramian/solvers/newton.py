@@ -19,6 +19,8 @@ Approach: TypeAlias = Callable[[Objective, Point, Penalty, float, int], tuple[Po
 
 _MOST_STEPS = 200
 _MOST_APPROACH_STEPS = 5000
+# In the cost of a Hessian. Newton's method needs about two from a point that is fairly near.
+_PATIENCE = 1.5
 # Rows whose part in the loss is below this share of it are predicted perfectly.
 _NEGLIGIBLE = 1e-13
 # Whoever asks for this gap wants the coefficients' digits, which takes the exact Hessian.
@@ -29,6 +31,8 @@ class Method(NamedTuple):
     name: str
     build: Builder
     approach: Approach | None = None
+    #: What takes over once the approach has cost more than forming Hessians would have.
+    fallback: "Method | None" = None
 
 
 def newton(
@@ -56,10 +60,10 @@ class _Newton:
             self.objective.riders.append(count)
 
     def minimise(self, guess: Floats | None, penalty: Penalty) -> Solution:
-        objective, curvature, tol = self.objective, self.curvature, self.settings.tol
+        objective, tol = self.objective, self.settings.tol
         point, approached, limit = self._approach(objective.first_point(guess, penalty), penalty)
+        curvature, receding = self.curvature, None
         curvature.begin(polish=self.aim < tol)
-        receding = None
         for steps in range(approached + 1, limit + 1):
             step, gap = self._step(point, penalty)
             stopped = Solution(point.coef, self.method.name, Status.STALLED, gap, steps, point.loss)
@@ -95,10 +99,13 @@ class _Newton:
 
     def _approach(self, point: Point, penalty: Penalty) -> tuple[Point, int, int]:
         """The point to take Newton steps from, the iterations used, and their limit."""
-        most, done = self.settings.max_iter, 0
-        if self.method.approach is not None:
-            budget = (most or _MOST_APPROACH_STEPS) - 1
-            point, done = self.method.approach(self.objective, point, penalty, self.aim, budget)
+        most, done, (_, _, approach, fallback) = self.settings.max_iter, 0, self.method
+        if approach is not None:
+            patience = int(_PATIENCE * self.curvature.cost) if fallback else _MOST_APPROACH_STEPS
+            budget = min((most or _MOST_APPROACH_STEPS) - 1, patience)
+            point, done = approach(self.objective, point, penalty, self.aim, budget)
+            if fallback and done == patience:
+                self.method, self.curvature = fallback, Curvature(self.problem, fallback.build)
         return point, done, most or done + _MOST_STEPS
 
     def _step(self, point: Point, penalty: Penalty) -> tuple[Step, float]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.data.source import InMemory
+from gramian.data.statistics import require_finite
 from gramian.penalty import Penalty
 from gramian.runtime.compiler import inlined_loop, kernel
 from gramian.solvers.interior_point import Result
@@ -26,6 +27,7 @@ def simplex(data: InMemory, limit: int, quantile: float, penalty: Penalty) -> Re
         return None
     rows, n, own = data.whole, data.n_rows, np.eye(data.width)
     design = np.concatenate([rows.X.to_array(), own])
+    require_finite(design)
     targets = np.append(rows.shifted_targets(data.target_shift), np.zeros(data.width))
     l1 = penalty.l1 * data.total_weight
     l1[0] = 1 - rows.X.constant  # Without an intercept, its row holds it at zero.
