@@ -196,3 +196,10 @@ def test_a_loss_of_ones_own_has_cross_validation_and_sandwich_errors():
     for ask in (lambda: model.save("m.json"), lambda: model.to_sql("sqlite")):
         with pytest.raises(ValueError, match="a loss is code"):
             ask()
+
+
+def test_counts_that_are_all_zero_have_no_r_squared():
+    with pytest.warns(errors.SeparationWarning):
+        model = gramian.fit("y ~ x", {"x": np.arange(20.0), "y": np.zeros(20)}, "poisson")
+    assert model.statistics["null_deviance"] == 0
+    assert "r_squared" not in model.statistics

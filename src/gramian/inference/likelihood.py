@@ -21,7 +21,7 @@ from gramian.inference.information import (
 from gramian.inference.result import Statistics, has_unit_dispersion, is_robust
 from gramian.losses import Gamma, Logistic, Loss, Poisson, Squared
 from gramian.penalty import no_penalty
-from gramian.solvers import Problem, Settings, Solution, solve
+from gramian.solvers import Problem, Settings, Solution, Status, solve
 from gramian.solvers.objective import null_coef, target_totals
 
 
@@ -39,6 +39,8 @@ def measure(
     else:
         deviance, pearson, constant = data.sum(partial(_sums, loss, centred), None, 3)
         null = _null_deviance(data, loss)
+        if solution.status is Status.SEPARATED and not solution.diverging:
+            null = 0.0  # The intercept alone runs off to a perfect fit.
     known = has_unit_dispersion(loss)
     dispersion = 1.0 if known else _ratio(pearson, df_residual)
     null_rank = data.X.constant * centred[0].size
