@@ -442,7 +442,7 @@ def test_an_exact_fit_is_accepted(model, slope):
     with warnings.catch_warnings(action="ignore", category=InferenceWarning):
         found = infer(model, X, 1 + slope * X[:, 0])
     assert_allclose(found["estimate"][1], model.coef_[0], atol=1e-9)
-    assert not (found["std_error"] > 1e-6).any()
+    assert not (found["std_error"].to_numpy() > 1e-6).any()  # Huber's are NaN.
 
 
 @pytest.mark.parametrize(

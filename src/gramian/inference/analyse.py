@@ -1,16 +1,17 @@
 """From a solved problem to its `Inference`."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from gramian import errors
 from gramian.arrays import Floats, Indices
 from gramian.inference.information import (
     against_first_class,
     information_root,
-    null_space,
     without_aliases,
 )
 from gramian.inference.likelihood import anticipate, measure
@@ -25,6 +26,10 @@ from gramian.solvers.problem import LARGEST_MATRIX
 _UNDETERMINED = 1e6
 # A row keeps to a relation if it misses by less than this share of its columns' typical size.
 _SLACK = 1e-5
+COLLAPSED = (
+    "So many rows are fitted exactly that Huber's scale is zero, and there are no standard errors. "
+    "Use fewer terms, or another family."
+)
 
 
 def analyse(
@@ -82,7 +87,9 @@ def analyse(
     )
     if solution.status is Status.SEPARATED:
         return replace(fit, separated=_separated(problem, solution, fit))
-    if is_robust(loss) and len(basis):
+    if solution.collapsed and kind == "sampling":
+        warnings.warn(COLLAPSED, errors.InferenceWarning, stacklevel=errors.caller_depth())
+    if is_robust(loss) and len(basis) and not solution.collapsed:
         return replace(fit, sandwich=default_sandwich(data, fit))
     return fit
 
@@ -110,7 +117,7 @@ def _aliases(
         return free[:0], centred, None
     centred = centred.copy()
     aliased, centred[free] = without_aliases(factor, centred[free])
-    null, lengths = null_space(factor)
+    null, lengths = factor.null_space()
     rounding = 1e-13 * np.abs(np.append(0, data.X.shift))[free]
     room = np.abs(null) @ (_SLACK * lengths / np.sqrt(data.total_weight) + rounding)
     relations = np.zeros((data.width, len(null)))

@@ -56,6 +56,14 @@ def term_tests(fit: Inference, type: int = 2, covariance: Covariance | None = No
     return pl.DataFrame(rows, {"term": pl.String, "df": pl.Int64, **numbers}, orient="row")
 
 
+def all_terms(fit: Inference, covariance: Covariance) -> Test:
+    """The Wald test of every coefficient but the intercept."""
+    # `upper` is triangular, so the slopes alone decide all coordinates after the intercept's.
+    directions = np.eye(len(fit.upper))[fit.intercept * fit.coef[0].size :]
+    effect = directions @ fit.upper @ fit.centred[fit.basis].ravel()
+    return judge(_wald(effect, directions, covariance), len(effect), covariance.df)
+
+
 def compare(first: Inference, second: Inference) -> Test:
     """The F or likelihood ratio test of two fits to the same rows, one nested in the other."""
     for fit in (first, second):

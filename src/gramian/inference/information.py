@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from gramian.arrays import Floats, Indices
 from gramian.data import statistics
 from gramian.data.source import Rows, Source
 from gramian.inference.result import is_robust
-from gramian.losses import Loss, Pinball, Squared
+from gramian.losses import Huber, Loss, Pinball, Squared
 from gramian.solvers import Problem
 from gramian.solvers.factor import Factor, cholesky
 from gramian.solvers.hessian import mean_hessian
@@ -21,22 +21,13 @@ GRAM_LIMIT = 1e5
 SMALL = 20_000
 # Rows that separation made certain keep this share of their weight, so that a root exists.
 _TRACE = 1e-14
-
-
-def null_space(factor: Factor) -> tuple[Floats, Floats]:
-    """A row for each combination of the columns that vanishes, and the columns' lengths."""
-    lengths = np.zeros(len(factor.basis) + len(factor.dependent))
-    lengths[factor.basis] = np.linalg.norm(factor.upper, axis=0)
-    lengths[factor.dependent] = np.linalg.norm(factor.upper @ factor.combination, axis=0)
-    null = np.zeros((len(factor.dependent), len(lengths)))
-    null[np.arange(len(null)), factor.dependent] = 1
-    null[:, factor.basis] = -factor.combination.T
-    return null, lengths
+# A robust loss's curvature is usually over a fifth of its secants'.
+_HOLLOW = 0.03
 
 
 def without_aliases(factor: Factor, centred: Floats) -> tuple[Indices, Floats]:
     """The columns that depend on earlier ones, and equivalent coefficients that are zero there."""
-    null, lengths = null_space(factor)
+    null, lengths = factor.null_space()
     lengths[lengths == 0] = 1
     aliased, centred = [], centred.copy()
     # The factor may have pivoted. Eliminate from the right, so that the last column goes, as in R.
@@ -61,7 +52,42 @@ def information_root(problem: Problem, centred: Floats, basis: Indices) -> Float
         return _contrast_root(problem, centred, basis, ridge)
     weigh: Callable[[Rows], Floats] = partial(expected_curvatures, loss, centred)
     if isinstance(loss, Pinball):
-        weigh = partial(_densities, centred, _bandwidth(data, loss.quantile, centred))
+        bandwidth = _bandwidth(data, loss.quantile, centred)
+        weigh = partial(_densities, centred, bandwidth)
+        secants = partial(_secants, loss, centred, bandwidth)
+    elif isinstance(loss, Huber):
+        secants = partial(_secants, loss, centred, loss.threshold)
+    else:
+        return _root(data, loss, weigh, basis, ridge)
+    data.anticipate(partial(_gram, secants))
+    return _without_hollows(*(_root(data, loss, w, basis, ridge) for w in (weigh, secants)))
+
+
+def _without_hollows(tangent: Floats, secant: Floats) -> Floats:
+    """Where no row lies near the fit, as in a rare level, take the secants' curvature.
+
+    The loss's own is next to nothing there, and would make the errors absurd.
+    """
+    _, shares, directions = np.linalg.svd(linalg.solve_triangular(secant, tangent.T, trans="T").T)
+    if shares[-1] ** 2 >= _HOLLOW:
+        return tangent
+    shares[shares**2 < _HOLLOW] = 1
+    return statistics.triangle(shares[:, None] * directions @ secant)
+
+
+def _secants(loss: Huber | Pinball, centred: Floats, least: float, rows: Rows) -> Floats:
+    """Each row's slope over its residual, which counts as no less than `least`."""
+    if isinstance(loss, Huber):
+        return rows.weights * least / np.maximum(np.abs(rows.y - rows.eta(centred)), least)
+    residuals = _residuals(centred, rows)
+    slopes = np.where(residuals > least, loss.quantile, 1 - loss.quantile)
+    slopes[np.abs(residuals) <= least] = _normal_density(np.zeros(()))
+    return rows.weights**2 * slopes / np.maximum(np.abs(residuals), least)
+
+
+def _root(
+    data: Source, loss: Loss, weigh: Callable[[Rows], Floats], basis: Indices, ridge: Floats
+) -> Floats:
     if data.size > SMALL:
         if type(loss) is Squared:
             gram = statistics.gram(data)

@@ -107,6 +107,11 @@ class Inference:
         return type(self.loss) is losses.Squared
 
     @property
+    def is_collapsed(self) -> bool:
+        """Whether this is a Huber fit whose residuals leave no scale to give errors by."""
+        return isinstance(self.loss, losses.Huber) and len(self.basis) > 0 and self.sandwich is None
+
+    @property
     def df(self) -> float:
         """Of the coefficients' t statistics; infinite where the dispersion is known."""
         return np.inf if has_unit_dispersion(self.loss) else self.statistics.df_residual

@@ -57,6 +57,8 @@ def covariance(
     if name == "classical":
         return fit.covariance
     fit.require(f"{name} errors", "sampling")
+    if fit.is_collapsed:
+        return fit.covariance._replace(name=name)
     if name in _POWERS and (fit.loss.shape or isinstance(fit.loss, Pinball)):
         raise ValueError(f"{name} needs leverages, which this loss lacks. Use 'HC0' or 'HC1'.")
     if cluster is not None:

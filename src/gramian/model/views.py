@@ -6,7 +6,8 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from gramian.arrays import Floats
-from gramian.inference import tables
+from gramian.inference import hypotheses, tables
+from gramian.inference.analyse import COLLAPSED
 from gramian.inference.diagnostics import Diagnostics
 from gramian.inference.information import with_first_class
 from gramian.inference.result import Covariance, Inference
@@ -35,6 +36,8 @@ def summary(
     if fit.at_bound:
         held = listed([fit.names[j] for j in fit.at_bound])
         notes.append(f"Held at a bound, and so without a standard error: {held}.")
+    if fit.is_collapsed:
+        notes.append(COLLAPSED)
     if record.keep_rate != 1:
         notes.append(
             f"The intercept is corrected for keeping {record.keep_rate:g} of the negative rows. "
@@ -56,7 +59,7 @@ def summary(
         se=None if fit.kind == "penalised" else covariance.name,
         level=level,
         exponentiate=exponentiate,
-        statistics=asdict(fit.statistics),
+        statistics=_statistics(fit, covariance),
         solver=record.solver,
         status=record.status,
         iterations=record.iterations,
@@ -65,6 +68,19 @@ def summary(
         diverging=[fit.names[j] for j in fit.separated],
         notes=notes,
     )
+
+
+def _statistics(fit: Inference, covariance: Covariance) -> dict[str, float | None]:
+    """Under robust or clustered errors, the overall test is Wald's with the same covariance."""
+    values = asdict(fit.statistics)
+    if covariance.name == "classical" or values["p_value"] is None:
+        return values
+    test = hypotheses.all_terms(fit, covariance)
+    values |= dict.fromkeys(["f_statistic", "chi_squared", "p_value"])
+    if math.isfinite(test.statistic) and not fit.separated:
+        name = "wald_chi_squared" if test.df_residual is None else "f_statistic"
+        values |= {name: test.statistic, "p_value": test.p_value}
+    return values
 
 
 def streaming_note(passes: int, training: Training) -> str:

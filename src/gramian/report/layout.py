@@ -31,6 +31,7 @@ _STATISTICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "dispersion": ("Dispersion", wording.number),
     "f_statistic": ("F", wording.number),
     "chi_squared": ("Likelihood ratio", wording.number),
+    "wald_chi_squared": ("Wald χ²", wording.number),
     "p_value": ("Overall p-value", wording.p_value),
     "df_model": ("Model df", wording.degrees),
     "df_residual": ("Residual df", wording.degrees),

@@ -7,7 +7,8 @@ import numpy as np
 
 from gramian.arrays import Floats
 from gramian.data.source import Source
-from gramian.solvers import Problem, Settings, Solution, solve, solve_path
+from gramian.losses import Pinball
+from gramian.solvers import Problem, Settings, Solution, quantile, solve, solve_path
 from gramian.solvers.working_set import entry_strengths
 
 # An L2 penalty never zeroes a coefficient: its grid starts where this much L1 beside it would.
@@ -33,7 +34,10 @@ def threshold(problem: Problem, settings: Settings) -> Threshold:
     columns = np.flatnonzero(problem.penalty.l1 == 0)
     part = problem.take(columns)
     null = solve(part, Settings(tol=min(settings.tol, 1e-12)))
-    strength = float(entry_strengths(problem, columns, part, [null.coef]).max())
+    if isinstance(problem.loss, Pinball):
+        strength = quantile.entry_strength(problem, part)
+    else:
+        strength = float(entry_strengths(problem, columns, part, [null.coef]).max())
     return Threshold(strength, problem.widen(null, columns), exact, ridge)
 
 

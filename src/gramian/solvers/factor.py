@@ -56,6 +56,16 @@ class Factor(NamedTuple):
         columns = np.union1d(self.dependent, self.basis[self.combination.any(axis=1)])
         return columns[columns > 0]
 
+    def null_space(self) -> tuple[Floats, Floats]:
+        """A row for each combination of the columns that vanishes, and the columns' lengths."""
+        lengths = np.zeros(len(self.basis) + len(self.dependent))
+        lengths[self.basis] = np.linalg.norm(self.upper, axis=0)
+        lengths[self.dependent] = np.linalg.norm(self.upper @ self.combination, axis=0)
+        null = np.zeros((len(self.dependent), len(lengths)))
+        null[np.arange(len(null)), self.dependent] = 1
+        null[:, self.basis] = -self.combination.T
+        return null, lengths
+
     def towards_minimum_norm(self, coef: Floats) -> Floats:
         """The change that keeps the fitted values and minimises the norm of the slopes.
 

@@ -17,6 +17,7 @@ from gramian.penalty import Penalty
 from gramian.solvers.choose import solve
 from gramian.solvers.curvature import pilot_sample
 from gramian.solvers.huber_start import approach
+from gramian.solvers.huber_ties import central
 from gramian.solvers.problem import Problem, Settings
 from gramian.solvers.row_space import is_wide, row_space
 from gramian.solvers.solution import Solution, Status
@@ -74,7 +75,8 @@ def fit_huber(
         start = data.uncentre(centred)
     elif start is None:
         start, scale = _alternate(problem, epsilon, settings, scale)
-    return _search(problem, epsilon, settings, start, scale, precision)
+    solution, scale = _search(problem, epsilon, settings, start, scale, precision)
+    return central(at_scale(problem, epsilon, scale), solution), scale
 
 
 def _centred(data: Source, coef: Floats | None) -> Floats:
@@ -140,7 +142,8 @@ def _search(
         solution = solution._replace(status=Status.ITERATION_LIMIT)
     scale_gap = abs(slope * move) * scale / max(objective, 1e-4 * fitted)
     solution = solution._replace(certificate=solution.certificate + scale_gap)
-    return solution._replace(iterations=iterations), scale if suggested else 0.0
+    solution = solution._replace(iterations=iterations, collapsed=bool(vanished or not suggested))
+    return solution, scale if suggested else 0.0
 
 
 def _residual_sums(coef: Floats, threshold: float, rows: Rows) -> Floats:

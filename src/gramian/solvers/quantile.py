@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
-from gramian.arrays import Floats
+from gramian.arrays import Floats, reciprocal
 from gramian.data import statistics
 from gramian.data.source import InMemory
 from gramian.losses.robust import Pinball
@@ -44,6 +44,24 @@ def quantile_regression(
         yield Solution(coef, result.solver, status, gap, result.iterations, mean_loss)
 
 
+def entry_strength(problem: Problem, part: Problem) -> float:
+    """A strength just above that at which the first other column would join the fit of `part`.
+
+    A row on the fit has no one slope. The interior point method's duals treat all such rows alike.
+    """
+    data, loss, penalty = problem
+    assert isinstance(loss, Pinball)
+    duals = interior_point(part.data.in_memory(), _MOST_STEPS, loss.quantile, part.penalty).duals
+    return 1.001 * float(np.max(_pulls(data.in_memory(), duals, penalty) * reciprocal(penalty.l1)))
+
+
+def _pulls(data: InMemory, duals: Floats, penalty: Penalty) -> Floats:
+    """How hard the rows pull each coefficient from zero, where its bounds let it go that way."""
+    pulls = data.rmatvec(duals) / data.total_weight
+    statistics.require_finite(pulls)
+    return np.abs(pulls) * np.where(pulls > 0, penalty.upper > 0, penalty.lower < 0)
+
+
 def _few_columns(data: InMemory, quantile: float, penalty: Penalty, limit: int) -> Result:
     """Bring in penalised columns only as the duals call for them."""
     chosen = ~penalty.can_vanish | (data.width <= _FEW_COLUMNS)
@@ -56,9 +74,7 @@ def _few_columns(data: InMemory, quantile: float, penalty: Penalty, limit: int) 
         result = _few_rows(data.take(columns), quantile, penalty.take(columns), limit)
         if chosen.all():
             return result
-        pulls = data.rmatvec(result.duals) / data.total_weight
-        statistics.require_finite(pulls)
-        pulls = np.abs(pulls) * np.where(pulls > 0, penalty.upper > 0, penalty.lower < 0)
+        pulls = _pulls(data, result.duals, penalty)
         wanted = np.flatnonzero(~chosen & (pulls > penalty.l1))
         if not len(wanted):
             coef = np.zeros(data.width)

@@ -50,6 +50,8 @@ class Solution(NamedTuple):
     diverging: tuple[int, ...] = ()
     #: The factorisation behind a direct solution.
     factor: "Factor | None" = None
+    #: Whether Huber's scale fell to zero, leaving the fit of least absolute deviations.
+    collapsed: bool = False
 
     def warn(
         self,
