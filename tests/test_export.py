@@ -428,3 +428,10 @@ def test_a_streamed_model_is_refused(tmp_path, monkeypatch, capsys, options):
     assert "hashes its features" in printed.err
     assert "gramian fit" in printed.err
     assert os.listdir() == ["m.json"]
+
+
+def test_duckdb_scores_a_csv_file_with_truth_values(tmp_path):
+    (path := tmp_path / "b.csv").write_text("y,b\n1,true\n2,false\n1.5,true\n2.2,false\n")
+    model = gramian.fit("y ~ b", path)
+    found = duckdb.sql(f"SELECT {model.to_sql('duckdb')} FROM '{path}'").fetchall()
+    assert_allclose(np.ravel(found), model.predict(path))

@@ -203,3 +203,77 @@ def test_counts_that_are_all_zero_have_no_r_squared():
         model = gramian.fit("y ~ x", {"x": np.arange(20.0), "y": np.zeros(20)}, "poisson")
     assert model.statistics["null_deviance"] == 0
     assert "r_squared" not in model.statistics
+
+
+RARE = DATA[["y"]].assign(g=["rare"] * 2 + ["a", "b"] * (N // 2 - 1))
+RARE.loc[:1, "y"] = [100, 300]
+
+
+@STREAMING
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("formula", ["y ~ 0 + g", "y ~ C(g, ref='rare')"])
+def test_a_huber_level_with_two_distant_rows_gets_their_mean(formula, step, streaming):
+    model = gramian.fit(formula, RARE[::step], "huber", streaming=streaming)
+    row = model.table().row(2 * ("0" in formula), named=True)
+    assert row["estimate"] == pytest.approx(200, rel=1e-9)
+    assert row["std_error"] == pytest.approx(100 / np.sqrt(2), rel=0.01)
+    assert model.anova()["p_value"].is_finite().all()
+
+
+def test_a_quantile_level_with_two_distant_rows_has_the_error_of_a_mean():
+    table = gramian.fit("y ~ 0 + g", RARE, "quantile").table()
+    assert table["std_error"][2] == pytest.approx(100 / np.sqrt(2), rel=0.01)
+
+
+def test_huber_without_a_scale_has_no_errors():
+    data = {"g": list("aaaaaaaabbbbbbbb"), "y": [3, 3, 3, 3, 3, 3, 1, 5, 4, 4, 4, 4, 4, 4, 1, 2]}
+    with pytest.warns(errors.InferenceWarning, match="scale is zero"):
+        model = gramian.fit("y ~ g", data, "huber")
+    for table in (model.table(), model.table("HC1"), reloaded(model).table()):
+        assert_allclose(table["estimate"], [3, 1])
+        assert table["p_value"].is_nan().all()
+    assert "scale is zero" in repr(reloaded(model).summary())
+
+
+def test_row_order_does_not_change_a_quantile_fits_grid_of_penalties():
+    data = DATA[["x"]].assign(y=DATA.y.round())
+    first, second = (gramian.fit("y ~ x", d, "quantile", alpha="cv") for d in (data, data[::-1]))
+    assert_allclose(first.record.curve.alphas, second.record.curve.alphas, rtol=1e-6)
+    assert (
+        gramian.fit("y ~ x", data, "quantile", alpha=first.record.curve.alphas[0]).table()[1, 1]
+        == 0
+    )
+
+
+@STREAMING
+def test_a_code_written_as_2_and_as_2_point_0_is_one_level_and_one_cluster(streaming):
+    data = DATA[["y", "x"]].assign(k=np.arange(N) % 12)
+    data[:100].to_csv("part-0.csv", index=False)
+    data[100:].astype({"k": float}).to_csv("part-1.csv", index=False)
+    for formula, asked in [("y ~ C(k)", {}), ("y ~ x", {"cluster": "k"})]:
+        model, clean = (
+            gramian.fit(formula, "part-*.csv", streaming=streaming),
+            gramian.fit(formula, data),
+        )
+        assert_allclose(model.covariance(**asked), clean.covariance(**asked), atol=1e-12)
+        assert_allclose(model.predict("part-*.csv"), clean.predict(data))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_the_overall_test_uses_the_errors_that_were_asked_for(family):
+    model = gramian.fit("up ~ x", DATA.assign(up=1 * (DATA.y > DATA.y.median())), family)
+    summary = model.summary(cluster=np.arange(N) // 30)
+    assert summary.statistics["p_value"] == pytest.approx(
+        summary.table["p_value"][1], rel=1e-9, abs=0
+    )
+    assert summary.statistics["p_value"] != model.statistics["p_value"]
+
+
+def test_files_that_cannot_be_read_are_refused_with_the_cause():
+    DATA.to_csv("a.csv.xz")
+    with pytest.raises(ValueError, match="only gzip"):
+        gramian.fit("y ~ x", "a.csv.xz")
+    DATA[["y", "x"]].to_csv("a.csv", index=False)
+    DATA[["y", "x"]].to_parquet("b.parquet")
+    with pytest.raises(ValueError, match="one format"):
+        gramian.fit("y ~ x", ["a.csv", "b.parquet"])

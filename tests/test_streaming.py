@@ -220,7 +220,7 @@ def test_a_gaussian_stream_with_weights_and_an_offset():
 def test_a_bad_row_of_a_table_is_named_or_skipped(tmp_path, row):
     (tmp_path / "a.csv").write_text("click,ad,x\n" + "1,a,1\n0,b,\n" * 3)
     (tmp_path / "b.csv").write_text(f"click,ad,x\n1,a,2\n{row}\n")
-    with pytest.raises(ValueError, match=r"b\.csv, line 3: .*'(click|x)="):
+    with pytest.raises(ValueError, match=r"b\.csv, line 3: .*'(click|(log\(x\) at )?x)="):
         gramian.stream(tmp_path / "*.csv", "click ~ ad + log(x)")
     model = gramian.stream(tmp_path / "*.csv", "click ~ ad + log(x)", skip_bad_lines=True)
     assert (model.rows, model.skipped) == (7, 1)
@@ -610,3 +610,30 @@ def test_a_model_of_svmlight_text_scores_a_matrix(tmp_path, like_vw):
     X[1, 2] = np.nan
     with pytest.raises(ValueError, match="position 1: the value in 'column 2'"):
         model.predict(X)
+
+
+@pytest.mark.parametrize(
+    ("trained", "scored"),
+    [
+        (
+            ["2024-01-01", "2024-02-01T08:30:00.50"],
+            np.array(["2024-01-01", "2024-02-01T08:30:00.5"], "M8[us]"),
+        ),
+        ([False, True], [0, 1]),
+    ],
+)
+def test_a_category_keeps_its_effect_in_other_storage(trained, scored):
+    model = gramian.stream({"k": trained * 200, "y": [0, 1] * 200}, "y ~ C(k)")
+    found = model.predict({"k": scored})
+    assert found[1] - found[0] > 0.5
+    assert np.array_equal(found, model.predict({"k": trained}))
+
+
+def test_three_classes_are_refused():
+    with pytest.raises(ValueError, match="Both -1 and 0"):
+        gramian.stream({"x": [1, 2, 3], "y": [-1, 0, 1]}, "y ~ x")
+
+
+def test_a_value_outside_a_domain_names_the_function():
+    with pytest.raises(ValueError, match=r"log\(x\) at x=0"):
+        gramian.stream({"x": [2, 0], "y": [1, 0]}, "y ~ log(x)")

@@ -101,7 +101,8 @@ class _Sql:
                 text += f" WHEN {column} LIKE 'true' THEN 1.0 WHEN {column} LIKE 'false' THEN 0.0"
             text += " END"
         elif given.kind == "boolean":
-            text = self._cast(self._cast(column, "int"), "double")
+            # DuckDB would hand a bare cast to its CSV reader, which cannot make 1 of "true".
+            text = self._cast(self._cast(f"COALESCE({column}, NULL)", "int"), "double")
         else:
             text = self._cast(column, "double")
         if fill is None:

@@ -68,11 +68,16 @@ def distinct(column: pl.Series) -> tuple[pl.Series, list[str]]:
     return values, [label(value) for value in shown.to_list()]
 
 
+def as_whole(column: pl.Series) -> pl.Series:
+    """As text, with "2" for "2.0": pandas writes that once a column has a missing value."""
+    return column.cast(pl.String).str.replace(r"^(-?\d+)[.,]0$", "$1")
+
+
 def keeps_levels(text: pl.Series, values: pl.Series) -> bool:
     """Whether reading text as values loses no level, as it would with "1.1" and "1.10"."""
     if text.dtype == values.dtype:
         return True
-    written, found = text.unique().drop_nulls().cast(pl.String), values.unique().drop_nulls()
+    written, found = as_whole(text.unique().drop_nulls()).unique(), values.unique().drop_nulls()
     count = (written.str.to_lowercase() != "nan").sum()
     return len(found) == count and (not found.dtype.is_float() or found.is_finite().all())
 

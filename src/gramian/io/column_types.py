@@ -91,7 +91,12 @@ class ColumnTypes:
             kinds.setdefault(_kind(dtype, name), file)
         if len(kinds) > 1:
             conflict = " but ".join(f"{kind} in {file}" for kind, file in kinds.items())
-            raise ValueError(f"Column {name!r} holds {conflict}. Save it with one type.")
+            if len({part.declares_types for part in parts.parts}) > 1:
+                raise ValueError("The files mix Parquet with CSV or Excel. Save all in one format.")
+            raise ValueError(
+                f"Column {name!r} is stored as {conflict}. Save it with one type, even in a file "
+                "where it is empty."
+            )
         if len(found) == 1 and not isinstance(dtype := next(iter(found)), pl.Decimal):
             return dtype
         if found and all(dtype.is_integer() for dtype in found):

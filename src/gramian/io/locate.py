@@ -43,6 +43,9 @@ def expand(data: Any) -> list[str]:
             raise FileNotFoundError(f"No file is named {name}.")
     if not paths:
         raise ValueError("The list of files is empty. Give at least one.")
+    for path in paths:
+        if path.lower().endswith((".bz2", ".xz", ".zst", ".zip", ".7z")):
+            raise ValueError(f"{path} is compressed, and only gzip can be read. Unpack it first.")
     return paths
 
 

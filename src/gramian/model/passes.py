@@ -16,7 +16,7 @@ from gramian.data.batches import Batches, is_dask
 from gramian.data.partitioned import BATCH_VALUES, SAMPLE_ROWS, SAMPLE_VALUES, Batch, Partitioned
 from gramian.data.source import Source
 from gramian.formula import layout
-from gramian.formula.columns import keeps_levels, may_be_values
+from gramian.formula.columns import as_whole, keeps_levels, may_be_values
 from gramian.io.partitions import Placed, read_in_batches
 from gramian.io.tables import Table, Unsettled, open_table
 from gramian.model.census import ROW, Census, Enquiry
@@ -195,6 +195,6 @@ def _cluster_labels(names: list[str], batch: Placed) -> Array:
     if any(column.has_nulls() for column in columns):
         raise ValueError("cluster has missing labels. Label every row.")
     # A float's own hash is the same for 0.0 and -0.0. Other types may differ between partitions.
-    columns = [column if column.dtype.is_float() else column.cast(pl.String) for column in columns]
+    columns = [column if column.dtype.is_float() else as_whole(column) for column in columns]
     ways = [column.hash(seed).to_numpy() for seed, column in enumerate(columns)]
     return np.column_stack(ways if len(ways) == 1 else [*ways, 3 * ways[0] + ways[1]])

@@ -8,7 +8,7 @@ import polars as pl
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.formula import Call, Column, Expression, parse
-from gramian.formula.columns import compute, kind_of
+from gramian.formula.columns import as_whole, compute, kind_of
 from gramian.formula.tree import columns_of
 from gramian.formula.variables import argument, declares_category
 from gramian.io import faults
@@ -20,7 +20,8 @@ from gramian.model.stream_settings import StreamSettings
 
 PIECE_CELLS = 2**19
 _CLASSES = {"yes": "1", "true": "1", "no": "0", "false": "0"}
-_TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+_TRUTHS = {"true": "1", "True": "1", "TRUE": "1", "false": "0", "False": "0", "FALSE": "0"}
+_TIME_STAMP = r"^(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.0+|(\.\d*[1-9])0*)?$"
 
 
 class _Piece(NamedTuple):
@@ -175,7 +176,8 @@ class _CheckedNumbers:
         """The cells behind a row's first fault."""
         spoilt = next((expression for bad, expression in self._spoilt if bad[row]), otherwise)
         cells = ((name, self._frame[name][row]) for name in columns_of(spoilt))
-        return ", ".join(f"{name}={'' if cell is None else cell}"[:200] for name, cell in cells)
+        shown = ", ".join(f"{name}={'' if cell is None else cell}"[:200] for name, cell in cells)
+        return shown if isinstance(spoilt, Column) else f"{spoilt} at {shown}"
 
     def _without(self, x: Floats, bad: Array, expression: Expression, fault: int) -> Floats:
         if not bad.any():
@@ -186,7 +188,7 @@ class _CheckedNumbers:
 
 
 def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:
-    """A category's values as text, spelt alike whatever their storage: 2 and 2.0 are "2"."""
+    """A category's values as text, spelt alike whatever their storage: 1.0 and true are "1"."""
     inside = argument(variable)
     if isinstance(inside, Column):
         column = frame[inside.name]
@@ -195,4 +197,6 @@ def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:
     text = column.cast(pl.String)
     if column.dtype.is_integer() or (kind_of(column) == "text" and not declares_category(variable)):
         return text
-    return text.str.replace(r"^(-?\d+)\.0+$", "$1").replace(_TRUTHS)
+    if not column.dtype.is_numeric():
+        text = text.str.replace(_TIME_STAMP, "$1 $2$3").str.strip_suffix(" 00:00:00")
+    return as_whole(text).replace(_TRUTHS)

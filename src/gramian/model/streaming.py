@@ -158,6 +158,8 @@ class _Pass:
     saved_at: float = -math.inf
     saved_pieces: int = 0
     shown_at: float = field(default_factory=time.monotonic)
+    #: The labels other than 1 that have been seen.
+    negatives: set[int] = field(default_factory=set)
 
     def resume(
         self, path: str | os.PathLike[str], pieces: Iterator[Any], n_jobs: int | None
@@ -183,7 +185,14 @@ class _Pass:
 
     def _hash(self, piece: Any) -> tuple[HashedRows, Crosses]:
         rows, crosses = self.source.hash(piece)
-        return rows.labelled(self.state.settings.binary), crosses
+        if binary := self.state.settings.binary:
+            self.negatives.update(label for label in (-1, 0) if (rows.y == label).any())
+            if len(self.negatives) > 1:
+                raise ValueError(
+                    "Both -1 and 0 occur as labels, but a binomial stream takes two classes. Use "
+                    "0 and 1, or -1 and 1."
+                )
+        return rows.labelled(binary), crosses
 
     def prepare(self, piece: Any) -> _Prepared:
         rows, crosses = self._hash(piece)

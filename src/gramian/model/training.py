@@ -11,7 +11,7 @@ from gramian.arrays import Indices
 from gramian.data import inputs
 from gramian.data.source import InMemory, Source
 from gramian.formula import Column, Formula, blocks
-from gramian.formula.columns import keeps_levels, may_be_values, numbers
+from gramian.formula.columns import as_whole, keeps_levels, kind_of, may_be_values, numbers
 from gramian.formula.design import Design, IndexedDesign
 from gramian.inference.clusters import as_columns
 from gramian.io.tables import Table, open_table
@@ -53,7 +53,8 @@ class Training:
                 raise ValueError("An svmlight file has no named columns. Give cluster's values.")
             frame = open_table(self.table, names, text=names).read(names)
             # Ranks sort faster than text, and a missing label becomes NaN.
-            cluster = [numbers(column.rank("dense")) for column in frame]
+            labels = (as_whole(c) if kind_of(c) == "text" else c for c in frame)
+            cluster = [numbers(column.rank("dense")) for column in labels]
         columns, kept = as_columns(cluster, self.tally.n_given), self.positions
         return self.data, columns if kept is None else [column[kept] for column in columns]
 
