@@ -5,6 +5,7 @@ import warnings
 from typing import Any, Self
 
 import numpy as np
+from scipy import optimize, special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,9 +16,7 @@ from gramian.errors import caller_depth
 from gramian.estimators.base import SeparationWarning
 from gramian.estimators.classifier import Classifier, Probabilistic
 from gramian.inference.calibration import class_columns
-from gramian.losses import Logistic, Loss, Softmax
-
-_PRECISION = 1e-10
+from gramian.losses import Logistic, Loss
 
 
 class PlattScaling(Classifier, Probabilistic):
@@ -72,7 +71,7 @@ class TemperatureScaling(Probabilistic, ClassifierMixin, BaseEstimator):
         weights = np.ones(len(scores)) if weights is None else weights
         margins = scores - np.take_along_axis(scores, columns[:, None].astype(np.intp), axis=1)
         kept = weights > 0
-        self.temperature_ = _temperature(margins[kept], columns[kept], weights[kept])
+        self.temperature_ = _temperature(margins[kept], weights[kept])
         self.classes_ = classes
         return self
 
@@ -107,8 +106,8 @@ def _read_scores(X: Any) -> Floats:
     return scores.astype(np.float64, copy=False)
 
 
-def _temperature(margins: Floats, columns: Array, weights: Floats) -> float:
-    """Newton's method on 1 / temperature, in which the loss is convex, within a bracket.
+def _temperature(margins: Floats, weights: Floats) -> float:
+    """The root of the loss's slope in 1 / temperature, in which the loss is convex.
 
     `margins` are each class's score less that of the row's own class.
     """
@@ -122,18 +121,11 @@ def _temperature(margins: Floats, columns: Array, weights: Floats) -> float:
             stacklevel=caller_depth(),
         )
         return 1.0
-    loss, y, unit = Softmax(margins.shape[1]), columns.astype(np.float64), float(margins.max())
+    unit = float(margins.max())
     margins = margins / unit
-    low, inverse, high, last_move = 0.0, 1.0, math.inf, math.inf
-    while high - low > _PRECISION * low:
-        _, slopes, curvatures = loss.evaluate(y, inverse * margins, weights)
-        slope = float(np.vdot(slopes, margins))
-        curvature = float(np.vdot(loss.curve(curvatures, margins), margins))
-        low, high = (inverse, high) if slope < 0 else (low, inverse)
-        move = -slope / curvature if curvature > 0 else math.inf
-        if abs(move) <= _PRECISION * inverse:
-            break
-        if not (low < inverse + move < high and abs(move) < last_move / 2):
-            move = min(max(math.sqrt(low * high) if low else 0, inverse / 8), inverse * 8) - inverse
-        inverse, last_move = inverse + move, abs(move)
-    return unit / inverse if inverse else math.inf
+
+    def slope(power: float) -> float:
+        return weights @ (special.softmax(2**power * margins, axis=1) * margins).sum(axis=1)
+
+    # The ends are as far as a float's exponent safely goes.
+    return math.inf if slope(-900) >= 0 else unit / 2 ** optimize.brentq(slope, -900, 900)
