@@ -62,13 +62,17 @@ RULES = {
     "C": number(ends="(]"),
     "alpha": number(),
     "alphas": count() | list_of(number()),
+    "beta": number(),
     "class_weight": one_of(None, "balanced")
     | Rule(lambda value: isinstance(value, dict), "a dict"),
     "eps": number(0, 1, "(]"),
     "fit_intercept": FLAG,
     "handle_unknown": one_of("error", "ignore"),
     "keep_rate": number(0, 1, "(]"),
+    "l1": number(),
     "l1_ratio": SHARE,
+    "l2": number(),
+    "learning_rate": POSITIVE,
     "max_iter": count() | NONE,
     "n_jobs": Rule(lambda value: isinstance(value, Integral) and value != 0, "a non-zero integer")
     | NONE,

@@ -33,14 +33,7 @@ _DEFAULTS = default_settings(Logistic())
 class Proximal(LinearModel):
     """What both FTRL estimators share. `solvers.ftrl` states the update."""
 
-    _rules: ClassVar = {
-        "learning_rate": parameters.POSITIVE,
-        "beta": parameters.number(),
-        "l1": parameters.number(),
-        "l2": parameters.number(),
-        "normalize": parameters.FLAG,
-        "max_iter": parameters.count(),
-    }
+    _rules: ClassVar = {"normalize": parameters.FLAG, "max_iter": parameters.count()}
 
     _: KW_ONLY
     #: The paper's alpha. A feature's rate is learning_rate / (beta + √n).

@@ -11,20 +11,15 @@ MAX_BITS = 28
 ANY_NAMESPACE = ":"
 
 _TEXT = parameters.Rule(lambda value: isinstance(value, str), "a string") | parameters.NONE
-_RULES = {
+_RULES = parameters.RULES | {
     "formula": _TEXT,
     "family": parameters.one_of("binomial", "gaussian"),
     "bits": parameters.Rule(
         lambda value: parameters.count().allows(value) and value <= MAX_BITS,
         f"an integer from 1 to {MAX_BITS}",
     ),
-    "learning_rate": parameters.POSITIVE,
-    "beta": parameters.number(),
-    "l1": parameters.number(),
-    "l2": parameters.number(),
     "cross_penalty": parameters.number(),
     "weights": _TEXT,
-    "keep_rate": parameters.RULES["keep_rate"],
     "like_vw": parameters.FLAG,
 }
 
@@ -48,8 +43,8 @@ class StreamSettings:
     like_vw: bool
 
     def __post_init__(self) -> None:
-        for name, rule in _RULES.items():
-            parameters.check(name, value := getattr(self, name), rule)
+        for name in filter(_RULES.get, list(vars(self))):
+            parameters.check(name, value := getattr(self, name), _RULES[name])
             # JSON cannot hold NumPy's scalars.
             object.__setattr__(self, name, value.item() if hasattr(value, "item") else value)
         for name, size in (("quadratic", 2), ("cubic", 3)):
