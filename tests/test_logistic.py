@@ -161,3 +161,23 @@ def test_hessians_take_over_when_lbfgs_is_slow():
     assert chosen.solution_.solver == "newton"
     assert 30 < chosen.solution_.passes < alone.solution_.passes / 3
     assert_allclose(chosen.decision_function(X), alone.decision_function(X), atol=0.01)
+
+
+@pytest.mark.filterwarnings("ignore::gramian.ConvergenceWarning")
+@pytest.mark.parametrize(("shape", "solver"), [((400, 150), "cg"), ((1200, 850), "auto")])
+def test_a_huge_row_gives_no_false_certificate(shape, solver):
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal(shape)
+    counts = rng.poisson(np.exp(X @ rng.standard_normal(shape[1]) / shape[1] ** 0.5))
+    X[0] *= 1e8
+
+    def objective(model):
+        eta = X @ model.coef_ + model.intercept_
+        deviance = np.exp(eta) - counts * eta + special.xlogy(counts, counts) - counts
+        return deviance.mean() + 1e-3 / 2 * model.coef_ @ model.coef_
+
+    model, exact = (
+        g.PoissonRegressor(alpha=1e-3, solver=s).fit(X, counts) for s in (solver, "newton")
+    )
+    is_optimal = objective(model) < (1 + 1e-6) * objective(exact)
+    assert is_optimal or (solver == "cg" and model.solution_.status != "converged")

@@ -160,3 +160,10 @@ def test_huber_interpolates_wide_data(columns):
     assert_allclose(
         g.HuberRegressor().fit(X, target).coef_, g.Ridge(1e-12).fit(X, target).coef_, atol=1e-7
     )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_an_exact_quantile_fit_without_an_intercept_is_certified(seed):
+    X = np.random.default_rng(seed).standard_normal((3, 3))
+    model = g.QuantileRegressor(alpha=0, quantile=0.9, fit_intercept=False).fit(X, X @ [1, 2, 3])
+    assert_allclose(model.coef_, [1, 2, 3], rtol=1e-9)

@@ -480,3 +480,12 @@ def test_a_warm_start_begins_at_the_last_fit(batch_size):
 def test_refusals(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+def test_a_light_first_row_does_not_freeze_the_slopes():
+    X = np.random.default_rng(0).standard_normal((20_000, 3))
+    weights = np.append(1e-6, np.ones(len(X) - 1))
+    model = SGDRegressor(alpha=0.01, shuffle=False).partial_fit(
+        X, X @ [1, 2, 3], sample_weight=weights
+    )
+    assert_allclose(model.coef_, [1, 2, 3], rtol=0.05)

@@ -27,7 +27,8 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
 
     The default score is minus the log loss, with probabilities held 1e-5 from 0 and 1.
     `C_min_` and `C_1se_` are each rule's choice. `alphas`, `alphas_` and `alpha_` are the
-    reciprocals of `Cs`, `Cs_` and `C_`: set `alphas` or `Cs`, not both.
+    reciprocals of `Cs`, `Cs_` and `C_`: set `alphas` or `Cs`, not both. With `refit=False`, `C_`
+    and `alpha_` are each the mean of the folds' choices, and so no longer reciprocals.
     """
 
     _rules: ClassVar = {
@@ -59,8 +60,7 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
             raise ValueError("penalty='elasticnet' needs l1_ratios, such as [0.2, 0.5, 0.8].")
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         folds = self._folds(data, y, weights, given.groups)
-        self.Cs_ = self._grid()
-        self.alphas_ = _reciprocal(self.Cs_)
+        self.Cs_, self.alphas_ = self._grid()
         ratios = 0.0 if self.l1_ratios is None else self.l1_ratios
         self.l1_ratios_ = np.array(PENALTY_NAMES.get(self.penalty, ratios), ndmin=1)
         order = np.argsort(self.Cs_, kind="stable")
@@ -78,18 +78,18 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
             self._validate_path(folds, self.alphas_[order], partial(_unit, r), record)
             for r in self.l1_ratios_
         ]
-        chosen = self._choose(data, runs, self.Cs_[order], list(fits.values()))
+        chosen = self._choose(data, runs, order, list(fits.values()))
         self._describe(runs, list(fits.values()), np.argsort(order))
-        self.alpha_ = _reciprocal(self.C_)
         return chosen
 
-    def _grid(self) -> Floats:
+    def _grid(self) -> tuple[Floats, Floats]:
         if _is_set(self.alphas) and _is_set(self.Cs):
             raise ValueError("Set either 'alphas' or 'Cs', not both: each alpha is 1/C.")
-        Cs = self.Cs
-        if _is_set(self.alphas):
-            Cs = _reciprocal(self.alphas) if np.ndim(self.alphas) else self.alphas
-        return np.array(Cs, float) if np.ndim(Cs) else np.logspace(-4, 4, Cs)
+        if np.ndim(self.alphas):
+            return _reciprocal(self.alphas), np.array(self.alphas, float)
+        given = self.alphas if _is_set(self.alphas) else self.Cs
+        Cs = np.array(given, float) if np.ndim(given) else np.logspace(-4, 4, given)
+        return Cs, _reciprocal(Cs)
 
     def _strengths(self, total_weight: float) -> tuple[float, float]:
         return _unit(np.ravel(self.l1_ratio_)[0], total_weight * np.ravel(self.C_)[0])
@@ -98,18 +98,18 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
         return mean_deviance(self._loss(), fold, fits) / 2
 
     def _choose(
-        self, data: InMemory, runs: list[Validation], Cs: Floats, fits: list[list[Solution]]
+        self, data: InMemory, runs: list[Validation], order: Array, fits: list[list[Solution]]
     ) -> Solution:
-        best = best_of(runs)
+        best, Cs, alphas = best_of(runs), self.Cs_[order], self.alphas_[order]
         self.C_min_, self.C_1se_ = (float(Cs[runs[best].choose(rule)]) for rule in ("min", "1se"))
         self.C_: Any = self.C_min_ if self.rule == "min" else self.C_1se_
+        self.alpha_: Any = float(alphas[runs[best].choose(self.rule)])
         self.l1_ratio_: Any = float(self.l1_ratios_[best])
         if self.refit:
             return self._minimise(data)
         # Each fold has its own best fit, and these are averaged.
         winners = np.nanargmin(np.hstack([run.errors for run in runs]), axis=1)
-        won = Cs[winners % len(Cs)]
-        self.C_ = won.mean() if _is_set(self.Cs) else _reciprocal(_reciprocal(won).mean())
+        self.C_, self.alpha_ = (grid[winners % len(Cs)].mean() for grid in (Cs, alphas))
         self.l1_ratio_ = self.l1_ratios_[winners // len(Cs)].mean()
         chosen = [path[winner] for path, winner in zip(fits, winners, strict=True)]
         return chosen[0]._replace(coef=np.mean([fit.coef for fit in chosen], axis=0))
@@ -139,7 +139,7 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
         self.coefs_paths_ = dict(zip(labels, paths, strict=True))
         self.scores_ = dict.fromkeys(labels, arranged(self.scores_))
         self.n_iter_ = arranged(self.n_iter_)[None]
-        self.C_ = np.full(len(labels), self.C_)
+        self.C_, self.alpha_ = (np.full(len(labels), value) for value in (self.C_, self.alpha_))
         self.l1_ratio_ = np.full(len(labels), self.l1_ratio_)
 
     def _count_iterations(self, solution: Solution) -> Any:
@@ -151,8 +151,8 @@ def _is_set(grid: Any) -> bool:
 
 
 def _reciprocal(values: Any) -> Any:
-    with np.errstate(divide="ignore"):
-        return 1 / np.asarray(values, float)
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 / np.abs(values, dtype=float)
 
 
 def _unit(l1_ratio: float, total_weight: float) -> tuple[float, float]:

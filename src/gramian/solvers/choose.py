@@ -154,7 +154,8 @@ def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
         easy = _is_very_sparse(problem.data) and problem.data.n_rows > 2 * problem.size
         quick = name == "cd" and problem.size <= _ALWAYS_EXACT / (1 + easy)
         name = "newton" if quick or _prefers_hessian(problem, passes, name == "cd") else name
-        if name == "lbfgs" and problem.size <= LARGEST_MATRIX:
+        iterates = name in ("lbfgs", "cg") and not problem.is_least_squares
+        if iterates and problem.size <= LARGEST_MATRIX:
             return partial(newton, _NEWTON[name]._replace(fallback=_NEWTON["newton"]))
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])

@@ -1,7 +1,7 @@
 """A quadratic model that multiplies by the Hessian and never forms it. For smooth penalties."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -64,11 +64,7 @@ class ConjugateGradients(RowCurvatures):
         take another step anyway.
         """
         precondition = self.preconditioner(l2)
-        # No direction has less curvature than the L2 term gives it.
-        floor = np.maximum(l2, LEAST_CURVATURE * self.diagonal)
-        if not self.loss.shape:
-            floor[0] = self.diagonal[0]
-        reach = 0.5 * reciprocal(floor)
+        reach = 0.5 * reciprocal(self._least_curvatures(l2))
         change, residual, gain = np.zeros(len(right)), right.copy(), 0.0
         direction = precondition(residual)
         first_size = size = float(residual @ direction)
@@ -91,6 +87,26 @@ class ConjugateGradients(RowCurvatures):
             last_size, size = size, float(residual @ preconditioned)
             direction = preconditioned + size / last_size * direction
         return Step(change, gain, remainder, max(iterations, 1))
+
+    def _least_curvatures(self, l2: Floats) -> Floats:
+        """What the L2 term guarantees, or what is assumed where that is next to nothing."""
+        assumed = LEAST_CURVATURE * self.diagonal
+        if (doubtful := (l2 > 0) & (l2 < assumed)).any():
+            # A huge row swells every column's diagonal, yet curves only one direction.
+            typical = LEAST_CURVATURE * self._typical_diagonal
+            assumed = np.where(doubtful, np.minimum(assumed, typical), assumed)
+        least = np.maximum(l2, assumed)
+        if not self.loss.shape:
+            least[0] = self.diagonal[0]
+        return least
+
+    @cached_property
+    def _typical_diagonal(self) -> Floats:
+        """The median of a few small samples' estimates."""
+        n, diagonals = self.data.n_rows, self.loss.diagonal(self.curvatures)
+        groups = np.linspace(0, n - 1, 100).astype(np.intp).reshape(20, 5).T.copy()
+        squares = [self.data.X.rows(group).squares(diagonals[group]) for group in groups]
+        return np.median(squares, axis=0).reshape(-1) * n / 20
 
     def multiply(self, vector: Floats) -> Floats:
         """Hessian @ vector, in one pass."""

@@ -1,5 +1,6 @@
 """Newton's method (IRLS) with step halving; proximal Newton where there is L1 or a bound."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias
@@ -31,7 +32,7 @@ class Method(NamedTuple):
     name: str
     build: Builder
     approach: Approach | None = None
-    #: What takes over once the approach has cost more than forming Hessians would have.
+    #: What takes over once iterations have cost more than forming Hessians would have.
     fallback: "Method | None" = None
 
 
@@ -54,6 +55,11 @@ class _Newton:
         self.aim, self.alone = settings.aim(problem, fits), fits == 1
         self.curvature = Curvature(problem, method.build)
         self.objective = self.curvature.objective
+        #: The iterations of one fit after which the fallback takes over.
+        self.patience = math.inf
+        if method.fallback is not None:
+            most = settings.max_iter if method.approach else None
+            self.patience = int(min(_PATIENCE * self.curvature.cost, (most or math.inf) / 2))
         self.may_separate = problem.loss.levels_off and bool(problem.penalty.free[1:].any())
         if problem.data.streams and self.may_separate:
             count = partial(separation.count_certain, problem.loss, self.objective.null_loss)
@@ -62,10 +68,12 @@ class _Newton:
     def minimise(self, guess: Floats | None, penalty: Penalty) -> Solution:
         objective, tol = self.objective, self.settings.tol
         point, approached, limit = self._approach(objective.first_point(guess, penalty), penalty)
-        curvature, receding = self.curvature, None
-        curvature.begin(polish=self.aim < tol)
+        self.curvature.begin(polish=self.aim < tol)
+        receding, work = None, approached
         for steps in range(approached + 1, limit + 1):
+            curvature = self._fall_back() if work >= self.patience else self.curvature
             step, gap = self._step(point, penalty)
+            work += step.iterations
             stopped = Solution(point.coef, self.method.name, Status.STALLED, gap, steps, point.loss)
             if self.may_separate and separation.separates_all(objective, point, penalty):
                 return self._judge(stopped, receding=point.coef)
@@ -99,14 +107,17 @@ class _Newton:
 
     def _approach(self, point: Point, penalty: Penalty) -> tuple[Point, int, int]:
         """The point to take Newton steps from, the iterations used, and their limit."""
-        most, done, (_, _, approach, fallback) = self.settings.max_iter, 0, self.method
-        if approach is not None:
-            patience = int(_PATIENCE * self.curvature.cost) if fallback else _MOST_APPROACH_STEPS
-            budget = min((most or _MOST_APPROACH_STEPS) - 1, patience)
-            point, done = approach(self.objective, point, penalty, self.aim, budget)
-            if fallback and done == patience:
-                self.method, self.curvature = fallback, Curvature(self.problem, fallback.build)
+        most, done = self.settings.max_iter, 0
+        if self.method.approach is not None:
+            budget = int(min((most or _MOST_APPROACH_STEPS) - 1, self.patience))
+            point, done = self.method.approach(self.objective, point, penalty, self.aim, budget)
         return point, done, most or done + _MOST_STEPS
+
+    def _fall_back(self) -> Curvature:
+        assert self.method.fallback is not None
+        self.method, self.patience = self.method.fallback, math.inf
+        self.curvature = Curvature(self.problem, self.method.build)
+        return self.curvature
 
     def _step(self, point: Point, penalty: Penalty) -> tuple[Step, float]:
         """The next step, and the relative gap that its decrement suggests."""

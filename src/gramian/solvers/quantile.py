@@ -13,7 +13,7 @@ from gramian.data.source import InMemory
 from gramian.losses.robust import Pinball
 from gramian.penalty import Penalty
 from gramian.solvers.interior_point import LeftOut, Result, interior_point
-from gramian.solvers.problem import PERFECT_FIT, Problem, Settings
+from gramian.solvers.problem import Problem, Settings
 from gramian.solvers.roots import stable_root
 from gramian.solvers.simplex import simplex
 from gramian.solvers.solution import Solution, Status
@@ -32,7 +32,7 @@ def quantile_regression(
         raise ValueError("Quantile regression takes only an L1 penalty. Use l1_ratio=1.")
     limit, rows = settings.max_iter or _MOST_STEPS, data.whole
     y = rows.shifted_targets(data.target_shift)
-    floor = PERFECT_FIT * np.abs(y).mean() + 1e-7 * abs(data.target_shift) + 1e-150
+    floor = 1e-7 * (np.abs(y).mean() + abs(data.target_shift)) + 1e-150  # For a perfect fit.
     for strength in strengths:
         penalty = problem.penalty.scaled(strength)
         result = _few_columns(data, loss.quantile, penalty, limit)

@@ -20,7 +20,7 @@ TALLY = np.dtype(
     [
         ("intercept", float),
         ("clock", float),  # The sum of the steps, each times its rows' weight.
-        ("age", float),  # The same over all rows seen for the first time. It is never set back.
+        ("age", float),  # The sum of the steps of new rows, each taken as of the mean weight.
         ("rows", np.int64),
         ("loss", float),
         # The number and the weight of the rows in the columns' moments.
@@ -85,6 +85,7 @@ class Steps(NamedTuple):
     intercept_rate: float
     #: The row from which updates are averaged, or 0 for never.
     average: int = 0
+    mean_weight: float = 1.0
 
 
 @kernel
@@ -117,6 +118,7 @@ def learn(
         count = _read(entries, i, centred, columns, weight * steps.observing, places, values)
         if steps.observing:
             _observe(entries, places, values, count, weight, columns, tally, penalty)
+            tally.age += steps.size * steps.mean_weight
         if not entries.aligned() or tally.averaged or tally.rows % _SETTLE_EVERY == 0:
             for slot in range(count):
                 _settle(columns, penalty, _column(entries, places, slot), tally)
@@ -337,7 +339,6 @@ def catch_up(columns: Columns, tallies: Any, penalty: Penalty, steps: Steps) -> 
     for j in range(len(columns.coef)):
         _settle(columns, penalty, j, tally)
         columns.settled[j] = 0.0
-    tally.age += tally.clock * steps.observing
     tally.clock = 0.0  # Late steps are short, and would be lost in rounding beside all the others.
 
 

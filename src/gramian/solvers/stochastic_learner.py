@@ -175,6 +175,7 @@ class Learner:
         mean_weight = tally["observed"] / distinct
         self.steps = steps._replace(
             size=float(self.damping * _FIRST_STEP / (length * decay * mean_weight)),
+            mean_weight=float(mean_weight),
             intercept_rate=float(steps.constant / tally["curvature"]),
         )
         more = 1 + distinct // 2
