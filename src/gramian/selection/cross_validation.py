@@ -57,7 +57,8 @@ class Validation:
             raise ValueError(
                 "No penalty has a finite cross-validated score. Use larger folds or another score."
             )
-        best = int(np.nanargmin(self.mean))
+        least = np.nanmin(self.mean)
+        best = int(np.argmax(self.mean <= least + 1e-9 * abs(least)))  # Rounding breaks no tie.
         if rule == "min":
             return best
         return int(np.argmax(self.mean <= self.mean[best] + self.standard_error[best]))

@@ -11,15 +11,19 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from gramian.arrays import EPSILON, Floats
+from gramian.arrays import EPSILON, Array, Floats
 from gramian.data import statistics
 from gramian.data.products import matmul
 from gramian.data.source import Rows
 from gramian.runtime.compiler import kernel
-from gramian.solvers import Problem
+from gramian.solvers import Problem, Settings
 from gramian.solvers.factorise import factorise
+from gramian.solvers.least_squares import least_squares
 from gramian.solvers.problem import LARGEST_MATRIX
 from gramian.solvers.row_space import row_space
+
+# More such rows than this are those of rare levels under a tiny penalty, which are exact already.
+_MOST_REFITS = 30
 
 
 class LeaveOneOut(NamedTuple):
@@ -59,14 +63,34 @@ def leave_one_out(problem: Problem, alphas: Floats, keep_residuals: bool = False
     # A row is fitted exactly without a penalty if its leverage is then 1, to within rounding.
     blur = min(max(30 * EPSILON * factor.amplification, 1e-13), 1e-8)
     exact_below = np.inf if all_exact else blur
-    tally = partial(
-        _block, directions, complements, amounts, data.target_shift, exact_below, keep_residuals
-    )
+    tally = partial(_block, directions, complements, amounts, data.target_shift, keep_residuals)
     cost = data.X.pass_cost + len(pulls) * (data.X.row_size + len(alphas) + amounts.shape[1]) / 200
-    errors, squares, slack, kept = data.sum(tally, cost, 1)
+    # Where rounding swamps 1 - leverage even so, as beside one huge value, the row is refitted.
+    for doubt in (0.0 if all_exact or data.streams else 1e5 * blur, 0.0):
+        errors, squares, slack, kept, marks = data.sum(partial(tally, exact_below, doubt), cost, 1)
+        lost = np.flatnonzero(np.concatenate(marks)).tolist() if doubt else []
+        if len(lost) <= _MOST_REFITS:
+            break
+    residuals = np.concatenate(kept) if kept else None
+    for row in lost:
+        found, weight = _refitted(problem, alphas, row)
+        errors += weight * found**2
+        if residuals is not None:
+            residuals[row] = found
     gcv_errors = squares / (slack / data.n_rows) ** 2
     effective_df = data.n_rows - slack - data.X.constant
-    return LeaveOneOut(errors, gcv_errors, effective_df, np.concatenate(kept) if kept else None)
+    return LeaveOneOut(errors, gcv_errors, effective_df, residuals)
+
+
+def _refitted(problem: Problem, alphas: Floats, row: int) -> tuple[Floats, float]:
+    """A row's residuals from fits to the other rows, as (targets, alphas), and its weight."""
+    data = problem.data.in_memory()
+    others, own = data.select(np.delete(np.arange(data.n_rows), row)), data.select(np.array([row]))
+    strengths = (alphas / others.total_weight).tolist()
+    fits = least_squares(problem._replace(data=others), strengths, Settings())
+    targets, X = own.whole.shifted_targets(np.zeros(()))[0], own.whole.X
+    residuals = [targets - X.matvec(data.centre(fit.coef))[0] for fit in fits]
+    return np.column_stack(residuals), own.total_weight
 
 
 def _complements(eigenvalues: Floats, alphas: Floats) -> Floats:
@@ -88,35 +112,49 @@ def _block(
     complements: Floats,
     amounts: Floats,
     target_shift: Floats,
-    exact_below: float,
     keep: bool,
+    exact_below: float,
+    doubt: float,
     rows: Rows,
-) -> tuple[Floats, Floats, Floats, list[Floats]]:
+) -> tuple[Floats, Floats, Floats, list[Floats], list[Array]]:
     scores, targets = rows.X.matvec(directions), rows.shifted_targets(target_shift)
     residuals = matmul(scores, amounts).reshape(*targets.shape, -1)
     slacks = matmul(np.square(scores, out=scores), complements)
-    sums = _tally(targets, rows.weights, residuals, slacks, exact_below)
-    return *sums, [residuals[:, :, 1:]] if keep else []
+    errors, squares, slack, lost = _tally(
+        targets, rows.weights, residuals, slacks, exact_below, doubt
+    )
+    return errors, squares, slack, [residuals[:, :, 1:]] if keep else [], [lost] if doubt else []
 
 
 @kernel
 def _tally(
-    targets: Floats, weights: Floats, residuals: Floats, slacks: Floats, exact_below: float
-) -> tuple[Floats, Floats, Floats]:
-    """Sum the errors and 1 - leverage. `residuals` become the leave-one-out ones."""
+    targets: Floats,
+    weights: Floats,
+    residuals: Floats,
+    slacks: Floats,
+    exact_below: float,
+    doubt: float,
+) -> tuple[Floats, Floats, Floats, Array]:
+    """Sum the errors and 1 - leverage. `residuals` become the leave-one-out ones.
+
+    Also marks the rows whose 1 - leverage falls below `doubt`. Their errors are left out.
+    """
     count = slacks.shape[1] - 1
     errors, squares = np.zeros((targets.shape[1], count)), np.zeros((targets.shape[1], count))
-    total = np.zeros(count)
+    total, lost = np.zeros(count), np.zeros(len(targets), np.bool_)
     for i in range(len(targets)):
         base, slack = 1 + weights[i] * slacks[i, 0], slacks[i, 1:]
         exact = base < exact_below
         for a in range(count):
             slack[a] = max((0.0 if exact else base) + weights[i] * slack[a], 1e-28)
             total[a] += slack[a]
+        for a in range(count if base < doubt else 0):
+            lost[i] |= slack[a] < doubt
+        weight = 0.0 if lost[i] else weights[i]
         for k in range(targets.shape[1]):
             left, row = 0.0 if exact else targets[i, k] + residuals[i, k, 0], residuals[i, k, 1:]
             for a in range(count):
                 squares[k, a] += weights[i] * (left + row[a]) ** 2
                 row[a] = (left + row[a]) / slack[a]
-                errors[k, a] += weights[i] * row[a] ** 2
-    return errors, squares, total
+                errors[k, a] += weight * row[a] ** 2
+    return errors, squares, total, lost

@@ -21,7 +21,7 @@ from gramian.solvers.newton import Method, newton
 from gramian.solvers.problem import LARGEST_MATRIX, PathSolver, Problem, Settings
 from gramian.solvers.quantile import quantile_regression
 from gramian.solvers.row_space import is_wide, row_space
-from gramian.solvers.solution import Solution
+from gramian.solvers.solution import Solution, Status
 from gramian.solvers.targets import each_target
 from gramian.solvers.working_set import working_set
 
@@ -148,7 +148,7 @@ def _iterate(
 
 
 def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
-    if name == "auto":
+    if automatic := name == "auto":
         name, passes = _matrix_free(problem, fits)
         # Coordinate descent can crawl, so the exact method is worth it for as long as it is quick.
         easy = _is_very_sparse(problem.data) and problem.data.n_rows > 2 * problem.size
@@ -159,9 +159,22 @@ def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
             return partial(newton, _NEWTON[name]._replace(fallback=_NEWTON["newton"]))
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])
+    if name == "cg" and automatic and problem.size <= LARGEST_MATRIX:
+        return _directly_if_need_be
     if name in ("cg", "cd"):
         return partial(iterative_squares, name)
     return least_squares if problem.penalty.smooth else gram_lasso
+
+
+def _directly_if_need_be(
+    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+) -> Iterator[Solution]:
+    """Conjugate gradients, until they fail to converge."""
+    for done, solution in enumerate(iterative_squares("cg", problem, strengths, settings, start)):
+        if solution.status is not Status.CONVERGED and settings.max_iter is None:
+            yield from least_squares(problem, strengths[done:], settings)
+            return
+        yield solution
 
 
 def _matrix_free(problem: Problem, fits: int) -> tuple[str, float]:
