@@ -95,6 +95,7 @@ def test_every_option_of_fit_is_on_the_command_line():
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*under a tenth")  # There are very few clusters.
 def test_json_holds_the_rows_of_the_table(run, arguments, options, errors):
     found = json.loads(run("fit", "data.csv", FORMULA, "--json", *arguments.split()).out)
     table = gramian.fit(FORMULA, FRAME, **options).table(**errors)

@@ -336,8 +336,12 @@ def test_hubers_sandwich():
     found = infer(model, Z, y)
     residuals, limit = y - model.predict(Z), 1.35 * model.scale_
     inside, scores = DESIGN[abs(residuals) <= limit], DESIGN.T * residuals.clip(-limit, limit)
-    spread = np.linalg.solve(inside.T @ inside, scores)
-    assert_allclose(found["std_error"], np.linalg.norm(spread, axis=1) * np.sqrt(60 / 56), 1e-5)
+    bread = np.linalg.inv(inside.T @ inside)
+    errors = np.linalg.norm(bread @ scores, axis=1) * np.sqrt(60 / 56)
+    assert_allclose(infer(model, Z, y, se="HC1")["std_error"], errors, 1e-5)
+    lost = (inside @ bread * inside).sum(axis=1) * scores[0].dot(scores[0]) / 56
+    meat = scores @ scores.T + inside.T * lost @ inside
+    assert_allclose(found["std_error"], np.sqrt(np.diag(bread @ meat @ bread)), 1e-5)
 
 
 def test_hubers_default_penalty_is_too_slight_to_cost_the_p_values():

@@ -326,6 +326,7 @@ def test_prediction_goes_by_name_and_by_level(tmp_path):
         model.predict(d.drop(columns="b"))
 
 
+@pytest.mark.filterwarnings("ignore:.*under a tenth")  # There are very few clusters.
 def test_codes_and_classes_that_look_like_numbers(tmp_path):
     d = frame(y=np.tile(["1", "2", "10", "3+"], 15), zip=np.tile(["02134", "900", "10001"], 20))
     d.to_csv(tmp_path / "d.csv", index=False)

@@ -277,3 +277,34 @@ def test_files_that_cannot_be_read_are_refused_with_the_cause():
     DATA[["y", "x"]].to_parquet("b.parquet")
     with pytest.raises(ValueError, match="one format"):
         gramian.fit("y ~ x", ["a.csv", "b.parquet"])
+
+
+LONE = DATA[["y", "x"]].assign(g=["lone"] + ["common"] * (N - 1))
+
+
+def test_a_huber_level_with_one_row_has_about_the_error_of_least_squares():
+    robust, plain = (gramian.fit("y ~ x + g", LONE, family) for family in ("huber", "gaussian"))
+    assert 0.6 < robust.table()["std_error"][2] / plain.table()["std_error"][2] < 1.4
+
+
+def test_robust_errors_of_a_level_with_one_row_come_with_a_warning():
+    with pytest.warns(errors.InferenceWarning, match="'glone' are under a tenth"):
+        gramian.fit("y ~ x + g", LONE).table("HC1")
+
+
+def test_clustered_errors_that_are_only_rounding_are_nan():
+    model = gramian.fit("y ~ C(k)", DATA.assign(k=np.arange(N) % 5))
+    with pytest.warns(errors.InferenceWarning, match="are NaN"):
+        summary = model.summary(cluster="k")
+    assert summary.table["p_value"].is_nan().all()
+    assert summary.statistics["p_value"] is None
+    with pytest.warns(errors.InferenceWarning) as caught:
+        model.anova(cluster="k")
+    assert "'C(k)' has no test" in str(caught[-1].message)
+
+
+def test_a_fit_that_a_bound_holds_back_has_no_test_against_a_smaller_one():
+    model = gramian.fit("y ~ x + g", LONE, lower={"x": 50})
+    assert "p_value" not in model.statistics
+    with pytest.raises(ValueError, match="bound"):
+        model.compare(gramian.fit("y ~ 1", LONE))

@@ -26,7 +26,7 @@ from gramian.solvers.problem import LARGEST_MATRIX
 _UNDETERMINED = 1e6
 # A row keeps to a relation if it misses by less than this share of its columns' typical size.
 _SLACK = 1e-5
-COLLAPSED = (
+_COLLAPSED = (
     "So many rows are fitted exactly that Huber's scale is zero, and there are no standard errors. "
     "Use fewer terms, or another family."
 )
@@ -67,6 +67,9 @@ def analyse(
     if penalty.l2[basis].any():
         rank -= _shrinkage(upper, penalty.l2[basis] * data.total_weight, coef[0].size)
     firth = solution.solver == "firth"
+    whole = measure(problem, solution, centred, rank, kind == "sampling" and not firth)
+    if coef[at_bound].any():  # The null model is then no special case of this one.
+        whole = replace(whole, f_statistic=None, chi_squared=None, df_model=None, p_value=None)
     fit = Inference(
         loss=loss,
         kind=kind,
@@ -79,7 +82,7 @@ def analyse(
         shift=data.X.shift.copy(),
         basis=basis,
         upper=upper,
-        statistics=measure(problem, solution, centred, rank, kind == "sampling" and not firth),
+        statistics=whole,
         aliased=tuple(aliased.tolist()),
         at_bound=tuple(at_bound.tolist()),
         firth=firth,
@@ -88,7 +91,7 @@ def analyse(
     if solution.status is Status.SEPARATED:
         return replace(fit, separated=_separated(problem, solution, fit))
     if solution.collapsed and kind == "sampling":
-        warnings.warn(COLLAPSED, errors.InferenceWarning, stacklevel=errors.caller_depth())
+        warnings.warn(_COLLAPSED, errors.InferenceWarning, stacklevel=errors.caller_depth())
     if is_robust(loss) and len(basis) and not solution.collapsed:
         return replace(fit, sandwich=default_sandwich(data, fit))
     return fit

@@ -1,11 +1,13 @@
 """Tests of whole terms, and of one model against a larger one."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from scipy import special
 
+from gramian import errors
 from gramian.arrays import Floats
 from gramian.inference.result import Covariance, Inference, Term, is_robust
 
@@ -47,6 +49,13 @@ def term_tests(fit: Inference, type: int = 2, covariance: Covariance | None = No
         directions = _directions(fit, term, list(later))
         effect = directions @ effects
         test = judge(_wald(effect, directions, covariance), df, covariance.df)
+        if np.isnan(test.statistic) and np.isfinite(covariance.matrix).all():
+            warnings.warn(
+                f"The term {term.name!r} has no test ({covariance.name}): too few rows or clusters "
+                "bear on it. Merge its rare levels, or use classical errors.",
+                errors.InferenceWarning,
+                errors.caller_depth(),
+            )
         squares = float(effect @ effect) if fit.is_least_squares else None
         rows.append((term.name, df, squares, test.statistic, test.p_value))
     if fit.is_least_squares:
@@ -70,6 +79,10 @@ def compare(first: Inference, second: Inference) -> Test:
         fit.require("P-values", "sampling")
         if is_robust(fit.loss) or fit.firth:
             raise ValueError("Huber, quantile and Firth fits have no deviance test. Test a term.")
+        if fit.at_bound:
+            raise ValueError(
+                "A fit with a coefficient at a bound has no such test. Drop the bound."
+            )
     small, large = sorted((first.statistics, second.statistics), key=lambda whole: whole.rank)
     if first.loss != second.loss or small.n_rows != large.n_rows:
         raise ValueError(

@@ -60,6 +60,8 @@ class Covariance(NamedTuple):
     df: float
     #: Rows that span the directions in which the variance is unknown.
     unknown: Floats | None = None
+    #: A smaller variance of a coordinate is only rounding.
+    least: float = 0.0
 
     def variances(self, loadings: Floats) -> Floats:
         """The variance of each row's combination of the coordinates, or NaN."""
@@ -67,7 +69,8 @@ class Covariance(NamedTuple):
         if self.unknown is not None:
             reach = np.linalg.norm(loadings @ self.unknown.T, axis=1)
             variances[reach > 1e-7 * np.linalg.norm(loadings, axis=1)] = np.nan
-        return np.where(variances >= 0, variances, np.nan)
+        least = self.least * np.einsum("ij,ij->i", loadings, loadings) if self.least else 0.0
+        return np.where(variances >= least, variances, np.nan)
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from gramian.inference import scores
 from gramian.inference.clusters import clustered
 from gramian.inference.information import GRAM_LIMIT
 from gramian.inference.result import Covariance, Inference
-from gramian.losses import Pinball
+from gramian.losses import Huber, Pinball
 from gramian.solvers import triangular
 
 ERRORS = ("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "newey-west")
@@ -73,18 +73,33 @@ def covariance(
             meat, alone = _meat(data, fit, name)
             unknown = np.array(alone) if alone else None
         found = Covariance(name, meat * correction, fit.df, unknown)
-    _warn_if_undefined(fit, found)
+    usual = np.trace(fit.covariance.matrix) / max(len(fit.upper), 1)
+    found = found._replace(least=1e-14 * usual if usual > 0 else 0.0)
+    _warn_if_unsound(fit, found)
     return found
 
 
 def default_sandwich(data: Source, fit: Inference) -> Floats | None:
-    """HC1 for a Huber fit. A quantile's scores have a variance that is known in advance."""
+    """A quantile's scores have a variance that is known in advance. A user's loss gets HC1.
+
+    Under Huber's, a row's squared score lacks its leverage's share of the pooled variance.
+    """
     if not fit.statistics.df_residual:
         return None
     if isinstance(fit.loss, Pinball):
         variance = fit.loss.quantile * (1 - fit.loss.quantile)
         return variance * _meat(data, fit, "design")[0]
-    return _correction(fit) * _meat(data, fit, "HC0")[0]
+    if not isinstance(fit.loss, Huber):
+        return _correction(fit) * _meat(data, fit, "HC0")[0]
+    own, lost, squares = data.sum(partial(_own_and_lost, fit), *scores.pass_cost(data, fit))
+    return own + lost * squares / fit.statistics.df_residual
+
+
+def _own_and_lost(fit: Inference, rows: Rows) -> tuple[Floats, Floats, float]:
+    whitened, squares = rows.X.matvec(fit.root), np.square(scores.slopes(fit, rows))
+    shares = rows.weights * scores.leverages(fit, rows, whitened)
+    own, lost = ((whitened.T * weights) @ whitened for weights in (squares, shares))
+    return own, lost, float(np.sum(squares / rows.weights))
 
 
 def _correction(fit: Inference) -> float:
@@ -134,17 +149,22 @@ def _serial(fit: Inference, lags: int, rows: Rows) -> scores.Serial:
     return scores.Serial.of(scores.scores(fit, rows), lags)
 
 
-def _warn_if_undefined(fit: Inference, found: Covariance) -> None:
-    undefined = np.isnan(found.variances(fit.loadings)).reshape(len(fit.names), -1)
-    shown = [j for j in fit.basis if j not in fit.separated]
-    names = [repr(fit.names[j]) for j in shown if undefined[j].any()]
-    if names:
-        reason = "there are too few rows or clusters to estimate them"
-        if found.unknown is not None:
-            reason = "they rest on a row of leverage 1. Drop or merge such columns"
-        warnings.warn(
-            f"The standard errors ({found.name}) of {', '.join(names[:10])}"
-            f"{' and others' * (len(names) > 10)} are NaN: {reason}.",
-            InferenceWarning,
-            errors.caller_depth(),
-        )
+def _warn_if_unsound(fit: Inference, found: Covariance) -> None:
+    loadings, shown = fit.loadings, [j for j in fit.basis if j not in fit.separated]
+    variances, reason = found.variances(loadings), "there are too few rows or clusters for them"
+    if found.unknown is not None:
+        reason = "they rest on a row of leverage 1. Drop or merge such columns"
+    faults = {
+        f"are NaN: {reason}": np.isnan(variances),
+        "are under a tenth of the default ones. Do not trust them if they rest on a few rows or "
+        "clusters, as a rare level's do": variances < fit.covariance.variances(loadings) / 100,
+    }
+    for fault, marked in faults.items():
+        names = [repr(fit.names[j]) for j in shown if marked.reshape(len(fit.names), -1)[j].any()]
+        if names:
+            warnings.warn(
+                f"The standard errors ({found.name}) of {', '.join(names[:10])}"
+                f"{' and others' * (len(names) > 10)} {fault}.",
+                InferenceWarning,
+                errors.caller_depth(),
+            )

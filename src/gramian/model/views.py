@@ -7,7 +7,6 @@ import numpy as np
 
 from gramian.arrays import Floats
 from gramian.inference import hypotheses, tables
-from gramian.inference.analyse import COLLAPSED
 from gramian.inference.diagnostics import Diagnostics
 from gramian.inference.information import with_first_class
 from gramian.inference.result import Covariance, Inference
@@ -36,8 +35,9 @@ def summary(
     if fit.at_bound:
         held = listed([fit.names[j] for j in fit.at_bound])
         notes.append(f"Held at a bound, and so without a standard error: {held}.")
-    if fit.is_collapsed:
-        notes.append(COLLAPSED)
+    statistics = _statistics(fit, covariance)
+    if statistics["p_value"] is None and fit.statistics.p_value is not None:
+        notes.append("These standard errors rest on too few rows or clusters for an overall test.")
     if record.keep_rate != 1:
         notes.append(
             f"The intercept is corrected for keeping {record.keep_rate:g} of the negative rows. "
@@ -56,16 +56,17 @@ def summary(
         classes=fit.classes,
         parameters=record.parameters,
         penalty="Firth's correction" if fit.firth else _penalty(record),
-        se=None if fit.kind == "penalised" else covariance.name,
+        se=None if fit.kind == "penalised" or fit.is_collapsed else covariance.name,
         level=level,
         exponentiate=exponentiate,
-        statistics=_statistics(fit, covariance),
+        statistics=statistics,
         solver=record.solver,
         status=record.status,
         iterations=record.iterations,
         certificate=math.nan if record.certificate is None else record.certificate,
         aliased=[fit.names[j] for j in fit.aliased],
         diverging=[fit.names[j] for j in fit.separated],
+        collapsed=fit.is_collapsed,
         notes=notes,
     )
 

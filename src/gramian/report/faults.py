@@ -44,6 +44,13 @@ def faults(summary: "Summary") -> Iterator[Concern]:
             f"{counted(summary.iterations, 'iteration')}, so any of the estimates may be off.",
             "Drop nearly dependent terms, or add a ridge penalty (alpha, with l1_ratio=0).",
         )
+    if summary.collapsed:
+        yield Concern(
+            Severity.SERIOUS,
+            "No scale",
+            "So many rows are fitted exactly that the scale is zero, and there are no errors.",
+            "Use fewer terms, or another family.",
+        )
     if summary.aliased:
         yield Concern(
             Severity.SERIOUS,

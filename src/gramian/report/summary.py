@@ -49,6 +49,8 @@ class Summary:
     #: The names of coefficients that are linearly dependent, or that grow without limit.
     aliased: Sequence[str] = ()
     diverging: Sequence[str] = ()
+    #: Whether Huber's scale fell to zero.
+    collapsed: bool = False
     #: Further sentences. Status, aliasing and separation are reported without them.
     notes: Sequence[str] = ()
 
