@@ -430,8 +430,9 @@ def test_a_streamed_model_is_refused(tmp_path, monkeypatch, capsys, options):
     assert os.listdir() == ["m.json"]
 
 
-def test_duckdb_scores_a_csv_file_with_truth_values(tmp_path):
-    (path := tmp_path / "b.csv").write_text("y,b\n1,true\n2,false\n1.5,true\n2.2,false\n")
+@pytest.mark.parametrize(("no", "yes"), [("false", "true"), ("No", "Yes"), ("F", "T")])
+def test_duckdb_scores_a_csv_file_with_truth_values(tmp_path, no, yes):
+    (path := tmp_path / "b.csv").write_text(f"y,b\n1,{yes}\n2,{no}\n1.5,{yes}\n2.2,{no}\n")
     model = gramian.fit("y ~ b", path)
     found = duckdb.sql(f"SELECT {model.to_sql('duckdb')} FROM '{path}'").fetchall()
     assert_allclose(np.ravel(found), model.predict(path))

@@ -238,3 +238,16 @@ def test_legacy_attributes_have_an_axis_of_ratios_unless_they_are_none(ratios, a
     model = g.LogisticRegressionCV(Cs=3, l1_ratios=ratios, use_legacy_attributes=True).fit(Z, yb)
     assert model.coefs_paths_[1].shape == (5, 3, *axis, 4)
     assert model.scores_[1].shape == model.n_iter_[0].shape == (5, 3, *axis)
+
+
+def test_codes_with_leading_zeros_are_levels():
+    frame = pd.DataFrame({"zip": np.tile(["01234", "02139", "90210"], 20)})
+    assert len(g.Ridge().fit(frame, y).coef_) == 3
+
+
+def test_a_level_may_be_text_in_one_frame_and_a_number_in_the_next():
+    codes = np.tile([1, 2, 3], 20)
+    frame = pd.DataFrame({"plan": pd.Categorical(codes.astype(str))})
+    model = g.Ridge(handle_unknown="ignore").fit(frame, y)
+    for same in (codes, codes * 1.0):
+        assert np.array_equal(model.predict(pd.DataFrame({"plan": same})), model.predict(frame))

@@ -224,3 +224,32 @@ def test_groups_are_routed_and_never_ignored():
     assert_array_equal(routed, model.fit(Z, y, groups=groups).mse_path_)
     with pytest.raises(ValueError, match="groups needs folds"):
         g.RidgeCV().fit(Z, y, groups=groups)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+@pytest.mark.parametrize("unit", [1e-5, 1e5])
+def test_the_grid_of_an_l2_penalty_suits_a_target_in_any_units(l1_ratio, unit):
+    expected = g.ElasticNetCV(l1_ratio=l1_ratio, standardize=True).fit(Z, y)
+    model = g.ElasticNetCV(l1_ratio=l1_ratio, standardize=True).fit(Z, y * unit)
+    assert model.score(Z, y * unit) == pytest.approx(expected.score(Z, y), abs=1e-3)
+    assert model.mse_path_[0].mean() > 0.9 * np.var(y * unit)
+
+
+@pytest.mark.parametrize("sentinel", [999_999, 1e9])
+def test_leave_one_out_errors_are_exact_beside_a_huge_value(sentinel):
+    X, alphas = Z / 10, [0.1, 1, 10]
+    X[7, 2] = sentinel
+    model = g.RidgeCV(alphas, store_cv_results=True).fit(X, y)
+    for k, alpha in enumerate(alphas):
+        held_out = model_selection.cross_val_predict(
+            g.Ridge(alpha), X, y, cv=model_selection.LeaveOneOut()
+        )
+        assert_allclose(model.cv_results_[:, k], (y - held_out) ** 2, rtol=1e-5)
+        assert model.loo_errors_[k] == pytest.approx(np.mean((y - held_out) ** 2), rel=1e-5)
+
+
+def test_a_search_cannot_score_a_glm_without_its_offset():
+    model = g.PoissonRegressor().fit(Z, yb, offset=Z[:, 0])
+    with pytest.raises(ValueError, match="fitted with an offset"):
+        model.score(Z, yb)
+    assert model.score(Z, yb, offset=Z[:, 0]) != model.fit(Z, yb).score(Z, yb)

@@ -637,3 +637,21 @@ def test_three_classes_are_refused():
 def test_a_value_outside_a_domain_names_the_function():
     with pytest.raises(ValueError, match=r"log\(x\) at x=0"):
         gramian.stream({"x": [2, 0], "y": [1, 0]}, "y ~ log(x)")
+
+
+def test_long_identifiers_stay_apart():
+    ids = [120208765432100001, 120208765432100002]
+    model = gramian.stream({"ad": ids * 200, "y": [0, 1] * 200}, "y ~ ad")
+    assert np.diff(model.predict({"ad": ids})) > 0.5
+
+
+def test_a_code_in_a_text_column_may_come_back_as_a_float():
+    model = gramian.stream(
+        {"plan": ["1", "2", "A", "B", "C"] * 200, "y": [0, 1, 0, 0, 1] * 200}, "y ~ plan"
+    )
+    assert_array_equal(model.predict({"plan": ["1.0", "2.0"]}), model.predict({"plan": ["1", "2"]}))
+
+
+def test_weights_that_sum_to_one_are_pointed_out():
+    with pytest.warns(UserWarning, match="weights sum to only 1,"):
+        gramian.stream(clicks().with_columns(w=pl.lit(1 / 3000)), "click ~ ad", weights="w")

@@ -110,7 +110,10 @@ def _numbers(column: nw.Series[Any]) -> Array:
 def _recode(column: nw.Series[Any], levels: list[Any], handle_unknown: str) -> Array:
     found = factorize(column)
     known = {level: code for code, level in enumerate(levels)}
-    codes = np.array([known.get(level, -1) for level in found.levels], np.int32)
+    # A code may be text in one frame and a number in the next.
+    spelt = {str(level).removesuffix(".0"): code for level, code in known.items()}
+    likely = [spelt.get(str(level).removesuffix(".0"), -1) for level in found.levels]
+    codes = np.array(list(map(known.get, found.levels, likely)), np.int32)
     if handle_unknown == "error" and (codes < 0).any():
         raise ValueError(
             f"Column {column.name!r} has the level {found.levels[np.argmin(codes)]!r}, which "

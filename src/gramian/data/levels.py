@@ -18,13 +18,15 @@ class Factorized(NamedTuple):
 
 
 def is_category(column: nw.Series[Any]) -> bool:
-    """Declared categories and text are; numbers written as text are not."""
+    """Declared categories and text are. Numbers written as text are not, but for codes like 007."""
     if column.dtype in (nw.Categorical, nw.Enum):
         return True
     if column.dtype != nw.String:
         return False
     sample = column.drop_nulls().gather_every(len(column) // _SAMPLE + 1).to_list()
     if 2 * sum(map(_is_number, sample)) <= len(sample):
+        return True
+    if column.str.contains(r"^0\d").any():
         return True
     for row, text in enumerate(column.fill_null("0").to_list()):
         if not _is_number(text):

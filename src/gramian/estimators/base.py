@@ -85,6 +85,7 @@ class LinearModel(Reader):
             except errors.NonFiniteError:
                 inputs.explain_non_finite(block, self._names())
             self._store(solution)
+            self._had_offset = offset is not None
         except BaseException:
             self.__dict__ = before  # A failed fit leaves the last good one whole.
             raise

@@ -28,6 +28,11 @@ class _Generalised(Regressor, Iterative):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
         """D²: the share of the deviance explained."""
+        if offset is None and self.__dict__.get("_had_offset"):
+            raise ValueError(
+                "The model was fitted with an offset, so score needs one too. In a search, route "
+                "it with set_fit_request(offset=True) and set_score_request(offset=True)."
+            )
         means = self.predict(X, offset)
         return d2_tweedie_score(
             np.ravel(y), means, sample_weight=sample_weight, power=self._power()

@@ -44,6 +44,8 @@ _POSTGRES_FUNCTIONS = {
     "WHEN ABS(({1}) * LN(ABS(NULLIF({0}, 0))) - 0.89) > 708.8927 "
     "THEN EXP(({1}) * LN(ABS(NULLIF({0}, 0))) * {inf}) ELSE POWER({0}, {1}) END",
 }
+# DuckDB reads a CSV file's column of these as Boolean.
+_TRUTH_WORDS = (("no", "yes"), ("f", "t"))
 # Since 1970. SQLite's own functions round to milliseconds, so the fraction is read apart.
 _MICROSECONDS = {
     "sqlite": "STRFTIME('%s', SUBSTR({0}, 1, 19) || LTRIM(SUBSTR({0}, 20), '.0123456789'))"
@@ -113,6 +115,11 @@ class _Sql:
 
     def text(self, given: Input, fill: str | None, levels: Sequence[str]) -> _Code:
         text = f"TRIM({self._cast(self.name(given.name), 'text')})"
+        spelt = {level.lower(): level for level in levels}
+        for no, yes in _TRUTH_WORDS if self.dialect == "duckdb" else ():
+            if spelt.keys() == {no, yes}:
+                words = f"WHEN 'true' THEN '{spelt[yes]}' WHEN 'false' THEN '{spelt[no]}'"
+                text = f"CASE {text} {words} ELSE {text} END"
         return _Code(text if fill is None else f"COALESCE({text}, {self._write(fill)})")
 
     def apply(self, operation: str, *arguments: Value) -> _Code:

@@ -38,12 +38,12 @@ def text_field(name: str, group: int, levels: pl.Series) -> Field:
     return Field(group, hashes, lengths > 0, lambda row: f"{name}={levels[row][:LONGEST_NAME]}")
 
 
-def number_fields(name: str, group: int, x: Floats, bins: bool) -> list[Field]:
-    """The number itself. With `bins` it is tamed, and a whole number also acts as a level.
+def number_fields(name: str, group: int, x: Floats, given: pl.Series | None) -> list[Field]:
+    """The number itself. If its column is `given` it is tamed, and a whole one is a level too.
 
     Whole numbers are mostly counts, which act by their range, or codes, which act by their value.
     """
-    seed, huge = np.uint32(hash_name(name)), abs(x) >= _HUGE
+    seed, huge, bins = np.uint32(hash_name(name)), abs(x) >= _HUGE, given is not None
     linear = np.where(np.isnan(x) | huge, 0, x)
     linear = tamed(linear) if bins else linear
     fields = [Field(group, np.broadcast_to(seed, len(x)), linear, lambda _: name)]
@@ -51,10 +51,13 @@ def number_fields(name: str, group: int, x: Floats, bins: bool) -> list[Field]:
     if binned.any():
         codes = (x + 0.0).astype(np.float32).view(np.uint32) >> _DROPPED_BITS
         fields.append(Field(group, codes + 1 + seed, binned, lambda row: _bin(name, codes[row])))
-    if bins and (coded := binned & (abs(x) >= _LEAST_CODE)).any():
+    if given is not None and (coded := binned & (abs(x) >= _LEAST_CODE)).any():
         raw = np.asarray(x, np.float64).view(np.uint64)
+        if given.dtype.is_integer() and huge.any():  # A float drops a long one's last digits.
+            dropped = (given.cast(pl.Int128) - given.cast(pl.Float64).cast(pl.Int128)).fill_null(0)
+            raw = raw ^ dropped.cast(pl.Int64).to_numpy().view(np.uint64) * _GOLDEN_RATIO
         mixed = ((raw ^ raw >> 32) * _GOLDEN_RATIO >> 32).astype(np.uint32)
-        fields.append(Field(group, mixed + seed, coded, lambda row: f"{name}={x[row]:.0f}"))
+        fields.append(Field(group, mixed + seed, coded, lambda row: f"{name}={int(given[row])}"))
     return fields
 
 

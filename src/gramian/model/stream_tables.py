@@ -118,8 +118,9 @@ class TableSource:
             if declares_category(variable) or self._is_text(variable):
                 fields.append(text_field(str(argument(variable)), group, _levels(variable, frame)))
             else:
-                bins = self._settings.binary and isinstance(variable, Column)
-                fields += number_fields(str(variable), group, numbers.optional(variable), bins)
+                given = frame[variable.name] if isinstance(variable, Column) else None
+                binned = given if self._settings.binary else None
+                fields += number_fields(str(variable), group, numbers.optional(variable), binned)
 
         def spell(origins: Array, rows: Indices) -> list[str]:
             places = zip(origins.tolist(), (rows - start).tolist(), strict=True)
@@ -195,8 +196,10 @@ def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:
     else:
         column = pl.Series(compute(inside, frame), nan_to_null=True)
     text = column.cast(pl.String)
-    if column.dtype.is_integer() or (kind_of(column) == "text" and not declares_category(variable)):
+    if column.dtype.is_integer():
         return text
+    if kind_of(column) == "text" and not declares_category(variable):
+        return as_whole(text) if text.str.ends_with(".0").any() else text
     if not column.dtype.is_numeric():
         text = text.str.replace(_TIME_STAMP, "$1 $2$3").str.strip_suffix(" 00:00:00")
     return as_whole(text).replace(_TRUTHS)

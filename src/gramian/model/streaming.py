@@ -103,6 +103,12 @@ def stream(
             "cubic: they take each namespace's first letter.",
             stacklevel=caller_depth(),
         )
+    if state.learner.rows >= 1000 > 100 * state.scores.sums[0]:
+        warnings.warn(
+            f"The weights sum to only {state.scores.sums[0]:.3g}, so the stream has learned next "
+            "to nothing: they count rows. Scale them to a mean of about 1.",
+            stacklevel=caller_depth(),
+        )
     return _model(state, source)
 
 
