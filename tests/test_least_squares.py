@@ -206,12 +206,13 @@ def test_a_warm_start_needs_fewer_iterations():
     assert_allclose(model.coef_, coef, atol=1e-10)
 
 
-def test_sparse_ridge_is_solved_directly_when_conjugate_gradients_fail():
+@pytest.mark.parametrize(("columns", "size"), [(40, 1e11), (200, 1e10)])
+def test_sparse_ridge_is_solved_directly_when_conjugate_gradients_crawl(columns, size):
     rng = np.random.default_rng(0)
     X = sparse.random_array((1500, 1200), density=0.003, format="lil", rng=rng)
-    X[0, :40] = 1e11 * rng.random(40)
+    X[0, :columns] = size * rng.random(columns)
     target = rng.standard_normal(1500)
     expected = g.Ridge(solver="qr").fit(X.toarray(), target)
     model = g.Ridge().fit(X.tocsr(), target)
     assert model.solution_.solver != "cg"
-    assert_allclose(model.coef_, expected.coef_, atol=1e-5)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-7)

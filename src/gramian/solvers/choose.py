@@ -37,6 +37,8 @@ _LARGEST_ON_REQUEST = 20_000
 # Wider than this, L-BFGS spends more on its memory than it saves in passes.
 _WIDEST_FOR_LBFGS = 2000
 _ALWAYS_EXACT = 800
+# So many iterations of conjugate gradients mean that rounding is costing them digits.
+_CRAWLING = 3000
 
 
 def solve(problem: Problem, settings: Settings, start: Floats | None = None) -> Solution:
@@ -144,10 +146,11 @@ def _screen(
 def _iterate(
     problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
 ) -> Iterator[Solution]:
-    return _solver(problem, settings.solver, len(strengths))(problem, strengths, settings, start)
+    return _solver(problem, settings, len(strengths))(problem, strengths, settings, start)
 
 
-def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
+def _solver(problem: Problem, settings: Settings, fits: int) -> PathSolver:
+    name = settings.solver
     if automatic := name == "auto":
         name, passes = _matrix_free(problem, fits)
         # Coordinate descent can crawl, so the exact method is worth it for as long as it is quick.
@@ -159,7 +162,7 @@ def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
             return partial(newton, _NEWTON[name]._replace(fallback=_NEWTON["newton"]))
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])
-    if name == "cg" and automatic and problem.size <= LARGEST_MATRIX:
+    if name == "cg" and automatic and problem.size <= LARGEST_MATRIX and settings.max_iter is None:
         return _directly_if_need_be
     if name in ("cg", "cd"):
         return partial(iterative_squares, name)
@@ -169,9 +172,10 @@ def _solver(problem: Problem, name: str, fits: int) -> PathSolver:
 def _directly_if_need_be(
     problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
 ) -> Iterator[Solution]:
-    """Conjugate gradients, until they fail to converge."""
-    for done, solution in enumerate(iterative_squares("cg", problem, strengths, settings, start)):
-        if solution.status is not Status.CONVERGED and settings.max_iter is None:
+    """Conjugate gradients, until they fail or crawl."""
+    limited = settings._replace(max_iter=_CRAWLING)
+    for done, solution in enumerate(iterative_squares("cg", problem, strengths, limited, start)):
+        if solution.status is not Status.CONVERGED or solution.iterations >= _CRAWLING:
             yield from least_squares(problem, strengths[done:], settings)
             return
         yield solution
