@@ -175,7 +175,7 @@ def test_fits_are_optimal_or_say_they_are_not(first):
         check_one(seed)
 
 
-@pytest.mark.parametrize("seed", [3983, 4768, 8181, 9474])
+@pytest.mark.parametrize("seed", [3983, 4467, 4768, 8181, 9474])
 def test_rare_hard_problems(seed):
     check_path(seed)
 

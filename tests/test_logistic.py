@@ -181,3 +181,12 @@ def test_a_huge_row_gives_no_false_certificate(shape, solver):
     )
     is_optimal = objective(model) < (1 + 1e-6) * objective(exact)
     assert is_optimal or (solver == "cg" and model.solution_.status != "converged")
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton", "cg", "lbfgs"])
+def test_a_warm_start_whose_classes_do_not_sum_to_zero_reaches_the_same_fit(solver):
+    X = Z * 1e4
+    expected = g.LogisticRegression(solver="newton").fit(X, THREE)
+    model = g.LogisticRegression(solver=solver, warm_start=True).fit(X, THREE)
+    model.coef_ += 0.5
+    assert_allclose(model.fit(X, THREE).coef_, expected.coef_, atol=1e-10)

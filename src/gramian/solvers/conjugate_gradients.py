@@ -11,7 +11,7 @@ from gramian.losses import Loss, Squared
 from gramian.penalty import Penalty
 from gramian.solvers.gap import LEAST_CURVATURE
 from gramian.solvers.kronecker import Kronecker
-from gramian.solvers.objective import Point, Step
+from gramian.solvers.objective import Point, Step, balanced
 from gramian.solvers.row_curvatures import RowCurvatures
 
 _SQUARED = Squared()
@@ -42,7 +42,11 @@ class ConjugateGradients(RowCurvatures):
         inverse = reciprocal(self.diagonal + l2)
         if not self.scaled:
             inverse[1:] = (inverse[1:] > 0) / self.diagonal[1:].max()
-        return lambda vector: self.uncentre_change(inverse * self.centre_gradient(vector))
+
+        def precondition(vector: Floats) -> Floats:
+            return balanced(self.uncentre_change(inverse * self.centre_gradient(vector)), self.loss)
+
+        return precondition
 
     def _column_sums(self) -> tuple[Floats, Floats]:
         if not (self.loss.shape and Kronecker.is_affordable(self.data, *self.loss.shape)):

@@ -84,7 +84,7 @@ class Objective:
     def first_point(self, start: Floats | None, penalty: Penalty) -> Point:
         """The point at `start`, unless the intercept alone is much better."""
         if start is not None:
-            point = self.at(penalty.clip(start))
+            point = self.at(balanced(start, self.loss) if penalty.smooth else penalty.clip(start))
             if point.loss <= 2 * self.null_loss and np.isfinite(point.gradient).all():
                 return point
         point = self.at(penalty.clip(self.null))
@@ -153,6 +153,17 @@ class Objective:
             free = self.penalty.free.reshape(self.shape)[:, 0]
             coef[free] -= coef[free].mean(axis=1, keepdims=True)
         return coef
+
+
+def balanced(flat: Floats, loss: Loss) -> Floats:
+    """Each column's coefficients with a sum of zero over classes: the same loss, the least L2 term.
+
+    Smooth solvers keep to such points, since their models misjudge the curvature of that sum.
+    """
+    if not loss.shape:
+        return flat
+    shaped = flat.reshape(-1, *loss.shape)
+    return (shaped - (shaped @ np.full(loss.shape, 1 / loss.shape[0]))[:, None]).reshape(-1)
 
 
 def _gradient(loss: Loss, coef: Floats, rows: Rows) -> tuple[float, Floats]:
