@@ -3,7 +3,7 @@
 import numpy as np
 
 from gramian.arrays import Array, Floats, zeros
-from gramian.runtime.compiler import kernel
+from gramian.runtime.compiler import inlined, kernel
 from gramian.runtime.instructions import TILE_HEIGHT, TILE_WIDTH, add_tile
 
 #: Products with fewer multiplications are not worth compiling a kernel for.
@@ -63,13 +63,14 @@ def _add_product(left: Array, right: Array, out: Floats, depth: int) -> None:
     # The last few rows of `out` come from a tile that overlaps the one before it.
     overlapping, last = 0 < tiled_height < height, left[:, max(height - TILE_HEIGHT, 0) :]
     spare = np.zeros((TILE_HEIGHT, width if overlapping else 0))
+    ahead = _lead(left, depth, 2 * TILE_HEIGHT), _lead(right, depth, 2 * TILE_WIDTH)
     for start in range(0, len(right), depth):
         stop = min(start + depth, len(right))
         for i in range(0, tiled_height, TILE_HEIGHT):
             for j in range(0, tiled_width, TILE_WIDTH):
-                add_tile(out, left, right, (i, j), (start, stop))
+                add_tile(out, left, right, (i, j), (start, stop), ahead)
         for j in range(0, tiled_width if overlapping else 0, TILE_WIDTH):
-            add_tile(spare, last, right, (0, j), (start, stop))
+            add_tile(spare, last, right, (0, j), (start, stop), ahead)
         first = tiled_width if tiled_height else 0
         for i in range(height if first < width else 0):
             for row in range(start, stop):
@@ -78,3 +79,9 @@ def _add_product(left: Array, right: Array, out: Floats, depth: int) -> None:
     for i in range(tiled_height, height if overlapping else 0):
         for j in range(tiled_width):
             out[i, j] += spare[i - height + TILE_HEIGHT, j]
+
+
+@inlined
+def _lead(matrix: Array, depth: int, columns: int) -> int:
+    """How many bytes ahead to fetch: the next rows if they are short, else later columns."""
+    return depth * matrix.strides[0] if matrix.shape[1] <= 300 else columns * matrix.strides[1]

@@ -38,20 +38,28 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        address = cgutils.pointer_add(builder, data, arguments[1], cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])
+        _emit_prefetch(builder, data, arguments[1])
 
     return types.void(array, types.intp), emit
 
 
+def _emit_prefetch(builder: Any, pointer: Any, offset: Any) -> None:
+    address = cgutils.pointer_add(builder, pointer, offset, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])
+
+
 @intrinsic
-def add_tile(typing: Any, out: Any, left: Any, right: Any, corner: Any, span: Any) -> Any:
+def add_tile(
+    typing: Any, out: Any, left: Any, right: Any, corner: Any, span: Any, ahead: Any
+) -> Any:
     """Add one tile of a matrix product. `out` is float64; it and `right` have contiguous rows.
 
     With (i, j) = corner, rows = slice(*span), H = TILE_HEIGHT and W = TILE_WIDTH:
     out[i : i + H, j : j + W] += left[rows, i : i + H].T @ right[rows, j : j + W]
+
+    `ahead` is None, or how many bytes beyond its reads to prefetch in `left` and in `right`.
     """
     vector = ir.VectorType(ir.DoubleType(), TILE_WIDTH)
     pair = types.containers.UniTuple(types.intp, 2)
@@ -85,6 +93,13 @@ def add_tile(typing: Any, out: Any, left: Any, right: Any, corner: Any, span: An
         lines = [builder.add(i, _INT64(k)) for k in range(TILE_HEIGHT)]
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in lines]
         with cgutils.for_range(builder, stop, start=start) as loop:
+            if ahead != types.none:
+                on_left, on_right = cgutils.unpack_tuple(builder, arguments[5])
+                # Taking the lines in turn covers them all, whichever way `left` is laid out.
+                turn = builder.add(i, builder.and_(loop.index, _INT64(TILE_HEIGHT - 1)))
+                _emit_prefetch(builder, address(1, loop.index, turn), on_left)
+                for offset in (on_right, builder.add(on_right, _INT64(CACHE_LINE))):
+                    _emit_prefetch(builder, address(2, loop.index, j), offset)
             strip = load(vector_at(2, loop.index, j), vector)
             for line, total in zip(lines, sums, strict=True):
                 factor = broadcast(load(address(1, loop.index, line), ir.DoubleType()))
@@ -96,4 +111,4 @@ def add_tile(typing: Any, out: Any, left: Any, right: Any, corner: Any, span: An
             updated = builder.fadd(load(target, vector), builder.load(total))
             builder.store(updated, target, align=8)
 
-    return types.void(out, left, right, pair, pair), emit
+    return types.void(out, left, right, pair, pair, ahead), emit
