@@ -59,7 +59,7 @@ class _Newton:
         self.patience = math.inf
         if method.fallback is not None:
             most = settings.max_iter if method.approach else None
-            self.patience = int(min(_PATIENCE * self.curvature.cost, (most or math.inf) / 2))
+            self.patience = math.ceil(min(_PATIENCE * self.curvature.cost, (most or math.inf) / 2))
         self.may_separate = problem.loss.levels_off and bool(problem.penalty.free[1:].any())
         if problem.data.streams and self.may_separate:
             count = partial(separation.count_certain, problem.loss, self.objective.null_loss)
