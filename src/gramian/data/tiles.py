@@ -40,7 +40,7 @@ def gram(values: Array, shift: Floats, constant: float, weights: Floats, beside:
                     offset += CACHE_LINE
                     if offset >= length:
                         run, offset = run + 1, 0
-                add_tile(sums, buffer, buffer, (i, j), (0, count), None)
+                add_tile(sums, buffer, buffer, (i, j), (0, count), (0, 8 * TILE_WIDTH))
     out = np.empty((size, size))
     for top in range(0, size, 32):
         for j in range(top, size):

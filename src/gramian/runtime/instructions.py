@@ -59,7 +59,7 @@ def add_tile(
     With (i, j) = corner, rows = slice(*span), H = TILE_HEIGHT and W = TILE_WIDTH:
     out[i : i + H, j : j + W] += left[rows, i : i + H].T @ right[rows, j : j + W]
 
-    `ahead` is None, or how many bytes beyond its reads to prefetch in `left` and in `right`.
+    `ahead` is how many bytes beyond its reads to prefetch in `left` and in `right`.
     """
     vector = ir.VectorType(ir.DoubleType(), TILE_WIDTH)
     pair = types.containers.UniTuple(types.intp, 2)
@@ -85,21 +85,25 @@ def add_tile(
             first = builder.insert_element(vector(None), number, _INT32(0))
             return builder.shuffle_vector(first, first, ir.VectorType(_INT32, TILE_WIDTH)(None))
 
+        def fetch_strip(pointer: Any, offset: Any) -> None:
+            _emit_prefetch(builder, pointer, offset)
+            _emit_prefetch(builder, pointer, builder.add(offset, _INT64(CACHE_LINE)))
+
         multiply_add = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{TILE_WIDTH}f64"
         )
         i, j = cgutils.unpack_tuple(builder, arguments[3])
         start, stop = cgutils.unpack_tuple(builder, arguments[4])
+        on_left, on_right = cgutils.unpack_tuple(builder, arguments[5])
         lines = [builder.add(i, _INT64(k)) for k in range(TILE_HEIGHT)]
         sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in lines]
+        for line in lines:
+            fetch_strip(address(0, line, j), _INT64(0))
         with cgutils.for_range(builder, stop, start=start) as loop:
-            if ahead != types.none:
-                on_left, on_right = cgutils.unpack_tuple(builder, arguments[5])
-                # Taking the lines in turn covers them all, whichever way `left` is laid out.
-                turn = builder.add(i, builder.and_(loop.index, _INT64(TILE_HEIGHT - 1)))
-                _emit_prefetch(builder, address(1, loop.index, turn), on_left)
-                for offset in (on_right, builder.add(on_right, _INT64(CACHE_LINE))):
-                    _emit_prefetch(builder, address(2, loop.index, j), offset)
+            # Taking the lines in turn covers them all, whichever way `left` is laid out.
+            turn = builder.add(i, builder.and_(loop.index, _INT64(TILE_HEIGHT - 1)))
+            _emit_prefetch(builder, address(1, loop.index, turn), on_left)
+            fetch_strip(address(2, loop.index, j), on_right)
             strip = load(vector_at(2, loop.index, j), vector)
             for line, total in zip(lines, sums, strict=True):
                 factor = broadcast(load(address(1, loop.index, line), ir.DoubleType()))
@@ -111,4 +115,4 @@ def add_tile(
             updated = builder.fadd(load(target, vector), builder.load(total))
             builder.store(updated, target, align=8)
 
-    return types.void(out, left, right, pair, pair, ahead), emit
+    return types.void(out, left, right, pair, pair, pair), emit
