@@ -2,6 +2,7 @@
 
 import io
 import multiprocessing
+import os
 import signal
 import subprocess
 import sys
@@ -80,6 +81,24 @@ def test_a_tall_fit_does_not_copy_x(model, order):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.1 * wide.nbytes
+
+
+def test_products_are_right_on_a_processor_with_narrow_registers():
+    code = """
+import numpy as np
+from numpy.testing import assert_allclose
+from gramian.data.dense import Dense
+from gramian.runtime.instructions import TILE_WIDTH
+assert TILE_WIDTH == 12
+rng = np.random.default_rng(0)
+block, coef, thin = Dense(rng.random((2001, 45))), rng.random((46, 13)), rng.random((2001, 13))
+design = block.to_array()
+assert_allclose(block.gram(np.ones(2001)), design.T @ design, rtol=1e-12)
+assert_allclose(block.matvec(coef), design @ coef, rtol=1e-12)
+assert_allclose(block.rmatvec(thin), design.T @ thin, rtol=1e-12)
+"""
+    generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    subprocess.run([sys.executable, "-c", code], env=generic, check=True)
 
 
 def test_importing_loads_nothing_heavy():

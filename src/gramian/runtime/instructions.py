@@ -1,5 +1,6 @@
 """Processor instructions that Numba does not expose."""
 
+from itertools import chain
 from typing import Any
 
 import numba
@@ -17,8 +18,9 @@ def _has_wide_registers() -> bool:
     )
 
 
-# The largest tile whose sums stay in vector registers.
-TILE_HEIGHT, TILE_WIDTH = (8, 16) if _has_wide_registers() else (4, 12)
+# The largest tile whose sums stay in vector registers. LLVM would keep a vector of 12 in memory,
+# so a row of the tile is several vectors, each of a register's lanes.
+TILE_HEIGHT, TILE_WIDTH, _LANES = (8, 16, 8) if _has_wide_registers() else (4, 12, 4)
 CACHE_LINE = 64
 
 
@@ -61,21 +63,24 @@ def add_tile(
 
     `ahead` is how many bytes beyond its reads to prefetch in `left` and in `right`.
     """
-    vector = ir.VectorType(ir.DoubleType(), TILE_WIDTH)
+    vector = ir.VectorType(ir.DoubleType(), _LANES)
     pair = types.containers.UniTuple(types.intp, 2)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def address(argument: int, row: Any, column: Any) -> Any:
-            array = context.make_array(signature.args[argument])(
-                context, builder, arguments[argument]
-            )
             kind = signature.args[argument]
+            array = context.make_array(kind)(context, builder, arguments[argument])
             return cgutils.get_item_pointer(context, builder, kind, array, [row, column])
 
-        def vector_at(argument: int, row: Any, column: Any) -> Any:
-            first = address(argument, row, column)
+        def strip_at(argument: int, row: Any) -> list[Any]:
+            first = address(argument, row, j)
             stored = context.get_data_type(signature.args[argument].dtype)
-            return builder.bitcast(first, ir.VectorType(stored, TILE_WIDTH).as_pointer())
+            first = builder.bitcast(first, ir.VectorType(stored, _LANES).as_pointer())
+            return [builder.gep(first, [_INT32(k)]) for k in range(TILE_WIDTH // _LANES)]
+
+        def fetch(strip: list[Any], offset: Any) -> None:
+            _emit_prefetch(builder, strip[0], offset)
+            _emit_prefetch(builder, strip[0], builder.add(offset, _INT64(CACHE_LINE)))
 
         def load(pointer: Any, kind: Any) -> Any:
             loaded = builder.load(pointer, align=4)
@@ -83,36 +88,31 @@ def add_tile(
 
         def broadcast(number: Any) -> Any:
             first = builder.insert_element(vector(None), number, _INT32(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(_INT32, TILE_WIDTH)(None))
-
-        def fetch_strip(pointer: Any, offset: Any) -> None:
-            _emit_prefetch(builder, pointer, offset)
-            _emit_prefetch(builder, pointer, builder.add(offset, _INT64(CACHE_LINE)))
+            return builder.shuffle_vector(first, first, ir.VectorType(_INT32, _LANES)(None))
 
         multiply_add = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{TILE_WIDTH}f64"
+            builder.module, ir.FunctionType(vector, [vector] * 3), f"llvm.fmuladd.v{_LANES}f64"
         )
-        i, j = cgutils.unpack_tuple(builder, arguments[3])
-        start, stop = cgutils.unpack_tuple(builder, arguments[4])
-        on_left, on_right = cgutils.unpack_tuple(builder, arguments[5])
+        (i, j), (start, stop), (on_left, on_right) = (
+            cgutils.unpack_tuple(builder, argument) for argument in arguments[3:]
+        )
         lines = [builder.add(i, _INT64(k)) for k in range(TILE_HEIGHT)]
-        sums = [cgutils.alloca_once_value(builder, vector(None)) for _ in lines]
-        for line in lines:
-            fetch_strip(address(0, line, j), _INT64(0))
+        targets = [strip_at(0, line) for line in lines]
+        sums = [[cgutils.alloca_once_value(builder, vector(None)) for _ in t] for t in targets]
+        for strip in targets:
+            fetch(strip, _INT64(0))
         with cgutils.for_range(builder, stop, start=start) as loop:
             # Taking the lines in turn covers them all, whichever way `left` is laid out.
             turn = builder.add(i, builder.and_(loop.index, _INT64(TILE_HEIGHT - 1)))
             _emit_prefetch(builder, address(1, loop.index, turn), on_left)
-            fetch_strip(address(2, loop.index, j), on_right)
-            strip = load(vector_at(2, loop.index, j), vector)
-            for line, total in zip(lines, sums, strict=True):
+            fetch(strip := strip_at(2, loop.index), on_right)
+            parts = [load(pointer, vector) for pointer in strip]
+            for line, totals in zip(lines, sums, strict=True):
                 factor = broadcast(load(address(1, loop.index, line), ir.DoubleType()))
-                builder.store(
-                    builder.call(multiply_add, [factor, strip, builder.load(total)]), total
-                )
-        for line, total in zip(lines, sums, strict=True):
-            target = vector_at(0, line, j)
-            updated = builder.fadd(load(target, vector), builder.load(total))
-            builder.store(updated, target, align=8)
+                for part, total in zip(parts, totals, strict=True):
+                    added = builder.call(multiply_add, [factor, part, builder.load(total)])
+                    builder.store(added, total)
+        for target, total in zip(chain(*targets), chain(*sums), strict=True):
+            builder.store(builder.fadd(load(target, vector), builder.load(total)), target, align=8)
 
     return types.void(out, left, right, pair, pair, pair), emit
