@@ -47,6 +47,8 @@ class Curvature:
         if self.sample and self.explicit and self.cost > 2:
             self._use(self.sample)
         self.model: Model | None = None
+        #: The gains of all steps on this model.
+        self.gained = 0.0
         self.begin()
 
     def begin(self, polish: bool = False) -> None:
@@ -60,14 +62,16 @@ class Curvature:
             self.refresh(point)
         step = self._step(point, penalty, goal)
         # The dearer a Hessian, the slower the progress we accept from an old one.
-        slow = step.gain > max(self.last_gain * min(0.3, 5e-3 ** (1 / max(cost, 1))), goal)
-        if slow and not self._is_fresh(point):
+        slow = step.gain > max(self.last_gain * min(0.3, 5e-3 ** (1 / max(cost, 1))), 2 * goal)
+        # Near where it was built, a sample's Hessian is limited by the sample and not by its age.
+        aged = self.share == 1 or self.gained > _FAR * point.loss
+        if slow and aged and not self._is_fresh(point):
             self.refresh(point)
             step = self._step(point, penalty, goal)
-        if self.share < 1 and step.gain > max(_POOR_SAMPLE * self.last_gain, goal):
+        if self.share < 1 and step.gain > max(_POOR_SAMPLE * self.last_gain, 2 * goal):
             self.widen(point)
             step = self._step(point, penalty, goal)
-        self.last_gain = step.gain
+        self.last_gain, self.gained = step.gain, self.gained + step.gain
         if isinstance(self.model, Hessian) and penalty.smooth:
             gradient = point.gradient + penalty.l2 * point.coef
             self.memory.add(point.coef, gradient)
@@ -92,7 +96,7 @@ class Curvature:
 
     def refresh(self, point: Point) -> None:
         if not self._is_fresh(point):
-            self.anchor, self.model = point.coef, None
+            self.anchor, self.model, self.gained = point.coef, None, 0.0
             self.model = self.build(self.rows, self.objective.loss, self._shaped(point.coef))
             if self.share == 1:
                 self.memory = Memory()
