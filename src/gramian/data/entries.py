@@ -1,6 +1,7 @@
 """How kernels read a row: as (column, value) entries, whatever the storage.
 
-Each view has `span(i)`, the positions of row i's entries; `entry(i, position)`; `prefetch(i)`; and
+Each view has `span(i)`, the positions of row i's entries; `entry(i, position)`; `prefetch(i)`;
+`prefetch_column(position, array)`, for the element of `array` that a later entry will need; and
 `aligned()`, whether a position is the same column in every row. Columns do not count the intercept.
 """
 
@@ -11,6 +12,9 @@ import numpy as np
 from gramian.arrays import Array, Floats
 from gramian.runtime.compiler import compiled_methods, inlined_loop
 from gramian.runtime.instructions import CACHE_LINE, prefetch
+
+# An array with more numbers than this outgrows a core's cache, and is fetched so many entries ahead.
+_CACHED, _LEAD = 150_000, 64
 
 
 @compiled_methods
@@ -28,6 +32,9 @@ class DenseEntries(NamedTuple):
         row_bytes = self.values.strides[0]
         for offset in range(i * row_bytes, (i + 1) * row_bytes, CACHE_LINE):
             prefetch(self.values, offset)
+
+    def prefetch_column(self, position: int, array: Floats) -> None:
+        pass
 
     def aligned(self) -> bool:
         return True
@@ -52,6 +59,11 @@ class SparseEntries(NamedTuple):
             for position in range(np.intp(self.starts[i]), np.intp(self.starts[i + 1]), 8):
                 prefetch(self.values, 8 * position)
                 prefetch(self.columns, self.columns.itemsize * position)
+
+    def prefetch_column(self, position: int, array: Floats) -> None:
+        if array.size > _CACHED:
+            later = min(position + np.uintp(_LEAD), np.uintp(len(self.columns) - 1))
+            prefetch(array, array.strides[0] * np.intp(self.columns[later]))
 
     def aligned(self) -> bool:
         return False
@@ -81,6 +93,9 @@ class CodedEntries(NamedTuple):
         prefetch(self.values, i * self.values.strides[0])
         prefetch(self.codes, i * self.codes.strides[0])
 
+    def prefetch_column(self, position: int, array: Floats) -> None:
+        pass
+
     def aligned(self) -> bool:
         return False
 
@@ -100,6 +115,7 @@ def row_dot(entries: Any, i: int, coef: Floats) -> float:
     total = 0.0
     for position in entries.span(i):
         j, value = entries.entry(i, position)
+        entries.prefetch_column(position, coef)
         total += value * coef[j]
     return total
 
@@ -109,6 +125,7 @@ def add_row(entries: Any, i: int, scale: float, out: Floats) -> None:
     """out += scale * X[i]."""
     for position in entries.span(i):
         j, value = entries.entry(i, position)
+        entries.prefetch_column(position, out)
         out[j] += scale * value
 
 

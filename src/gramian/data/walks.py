@@ -26,6 +26,7 @@ def matvec(entries: Any, constant: float, coef: Floats, n_rows: int) -> Floats:
                 out[i, k] = constant * coef[0, k]
             for position in entries.span(i):
                 j, value = entries.entry(i, position)
+                entries.prefetch_column(position, column_coef)
                 for k in range(coef.shape[1]):
                     out[i, k] += value * column_coef[j, k]
     return out
@@ -42,6 +43,7 @@ def rmatvec(entries: Any, vector: Floats, out: Floats) -> None:
             for i in range(start, stop):
                 for position in entries.span(i):
                     j, value = entries.entry(i, position)
+                    entries.prefetch_column(position, out)
                     for k in range(vector.shape[1]):
                         out[j, k] += value * vector[i, k]
 
@@ -55,6 +57,7 @@ def squares(entries: Any, weights: Floats, out: Floats) -> None:
             weight = weights[i, k]
             for position in entries.span(i):
                 j, value = entries.entry(i, position)
+                entries.prefetch_column(position, out)
                 flat[j * stride + k] += weight * value * value
 
 
