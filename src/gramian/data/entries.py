@@ -13,8 +13,8 @@ from gramian.arrays import Array, Floats
 from gramian.runtime.compiler import compiled_methods, inlined_loop
 from gramian.runtime.instructions import CACHE_LINE, prefetch
 
-# An array with more numbers than this outgrows a core's cache, and is fetched so many entries ahead.
-_CACHED, _LEAD = 150_000, 64
+# An array of more numbers than this outgrows a core's cache, and is fetched many entries ahead.
+_CACHED, _LEAD = 150_000, 192
 
 
 @compiled_methods
