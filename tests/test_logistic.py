@@ -190,3 +190,16 @@ def test_a_warm_start_whose_classes_do_not_sum_to_zero_reaches_the_same_fit(solv
     model = g.LogisticRegression(solver=solver, warm_start=True).fit(X, THREE)
     model.coef_ += 0.5
     assert_allclose(model.fit(X, THREE).coef_, expected.coef_, atol=1e-10)
+
+
+@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
+def test_huge_rows_that_a_sample_lacks_do_not_spoil_the_last_step(solver):
+    rng = np.random.default_rng(3)
+    X = rng.standard_normal((60_000, 100))
+    labels = 1 * (rng.random(len(X)) < special.expit(X[:, 1:4].sum(axis=1) / 2))
+    X[:2], X[:2, 0], labels[:2] = 0, 1e6, (0, 1)
+    objective = Objective("binomial", X, labels, np.zeros(100), np.full(100, 1 / len(X)))
+    model = g.LogisticRegression(solver=solver, warm_start=True)
+    for _ in range(2):
+        model.fit(X, labels)
+        assert objective.gap(model.intercept_[0], model.coef_[0]) < 1e-7

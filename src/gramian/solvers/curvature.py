@@ -30,8 +30,10 @@ _FAR = 3e-3
 class Curvature:
     """The loss's Hessian is at least `share` times the model's, apart from rows in `unsettled`."""
 
-    def __init__(self, problem: Problem, build: Builder) -> None:
-        self.problem, self.build, self.sample = problem, build, pilot_sample(problem)
+    def __init__(self, problem: Problem, build: Builder, only_certifies: bool = False) -> None:
+        self.problem, self.build = problem, build
+        # A model that guides no more than the last step can do with one class's share of rows.
+        self.sample = pilot_sample(problem, problem.data.width if only_certifies else problem.size)
         self.objective = objective = Objective(problem, self.sample)
         if self.sample and objective.null_loss < 1e-6:  # The sample may have missed every event.
             self.sample, self.objective = None, (objective := Objective(problem))
@@ -44,7 +46,7 @@ class Curvature:
             self.cost = 0.0
             objective.riders.append(partial(block_hessian, objective.loss))
             self.rows.anticipate(largest)
-        if self.sample and self.explicit and self.cost > 2:
+        if self.sample and (only_certifies or self.explicit) and self.cost > 2:
             self._use(self.sample)
         self.model: Model | None = None
         #: The gains of all steps on this model.
@@ -144,10 +146,9 @@ class Curvature:
         return self.anchor is point.coef
 
     def _step(self, point: Point, penalty: Penalty, goal: float) -> Step:
-        sampled = self.model if self.share < 1 else None
-        if isinstance(sampled, Hessian) and point.gradient[sampled.unseen].any():
-            self.widen(point)
         assert self.model is not None
+        if self.share < 1 and point.gradient[self.model.unseen].any():
+            self.widen(point)
         return self.model.step(point, penalty, goal)
 
     def _shaped(self, coef: Floats) -> Floats:
@@ -157,14 +158,15 @@ class Curvature:
         data, loss, size = self.problem.data, self.problem.loss, self.problem.size
         self.rows, self.anchor = rows, np.zeros(0)
         self.share = rows.total_weight / data.total_weight
-        hessian = rows.n_rows * hessian_cost(data, loss) + size**3 / 150
+        summed = rows if self.explicit else data
+        hessian = summed.n_rows * hessian_cost(data, loss) + size**3 / 150
         self.cost = hessian / (self.problem.pass_cost + _ITERATION_OVERHEAD)
 
 
-def pilot_sample(problem: Problem) -> Source | None:
-    """A share of the rows, if that leaves enough of them for each coefficient."""
+def pilot_sample(problem: Problem, size: int) -> Source | None:
+    """A share of the rows, if that leaves enough of them for each of `size` coefficients."""
     count = problem.data.n_rows // _SAMPLE_RATIO
-    if count < max(_ROWS_PER_COEFFICIENT * problem.size, 1000):
+    if count < max(_ROWS_PER_COEFFICIENT * size, 1000):
         return None
     return problem.data.sample(count).in_memory()
 

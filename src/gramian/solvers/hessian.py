@@ -43,7 +43,6 @@ class Hessian:
         self.data, self.loss, self.anchor = data, loss, coef
         self.matrix = mean_hessian(data, loss, coef)
         statistics.require_finite(self.matrix.diagonal())
-        #: Coefficients on which these rows say nothing.
         self.unseen = self.matrix.diagonal() == 0
         self._active_set: ActiveSet | None = None
         self._upper = self._l2 = np.zeros(0)

@@ -65,7 +65,7 @@ def fit_huber(
         solution, scale = fit_huber(data, epsilon, penalty, settings)
         return reduction.restore(solution), scale
     precision = math.sqrt(settings.aim(problem, 1)) / 10
-    if start is None and (sample := pilot_sample(problem)):
+    if start is None and (sample := pilot_sample(problem, problem.size)):
         pilot, scale = fit_huber(sample, epsilon, penalty, Settings(tol=1e-2))
         start, scale = pilot.coef, scale or _root_mean_square(data, pilot.coef)
     else:

@@ -53,7 +53,7 @@ class _Newton:
     def __init__(self, method: Method, problem: Problem, settings: Settings, fits: int) -> None:
         self.method, self.problem, self.settings = method, problem, settings
         self.aim, self.alone = settings.aim(problem, fits), fits == 1
-        self.curvature = Curvature(problem, method.build)
+        self.curvature = Curvature(problem, method.build, method.approach is not None)
         self.objective = self.curvature.objective
         #: The iterations of one fit after which the fallback takes over.
         self.patience = math.inf
@@ -85,6 +85,9 @@ class _Newton:
                 receding = step.change if unsettled > step.gain / 2 else None
                 if self._trusts_gap(point, unsettled):
                     # Take the last step too: it costs nothing, and gains several more digits.
+                    # But a sample that no step has tried may lack a huge row, and overshoot.
+                    if curvature.share < 1 and steps == approached + 1:
+                        step = Step(0 * step.change, 0.0)
                     last = objective.after(point, step, penalty, self.method.name, gap, steps)
                     # If it changes no row's standing, judge by the pass that is already made.
                     judged = point.coef if objective.data.streams and not unsettled else last.coef

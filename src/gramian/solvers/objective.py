@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from gramian.arrays import EPSILON, Floats
+from gramian.arrays import EPSILON, Array, Floats
 from gramian.data.source import Rows, Source
 from gramian.data.statistics import require_finite
 from gramian.losses import Loss, Squared
@@ -40,6 +40,9 @@ class Step(NamedTuple):
 
 class Model(Protocol):
     """The curvature of the loss at some point, and a way to minimise with it."""
+
+    #: Coefficients on which its rows say nothing.
+    unseen: Array
 
     def step(self, point: Point, penalty: Penalty, goal: float, exact: bool = False) -> Step:
         """Leave a remainder under `goal`. Unless `exact`, a gain above it permits a rough step."""

@@ -23,6 +23,7 @@ class RowCurvatures:
             self.curvatures = self.data.collect(partial(curvatures, loss, coef)) / data.total_weight
         self.sums = self._column_sums()
         self.moments = Moments.from_sums(*self.sums)
+        self.unseen = self.sums[1].reshape(-1) == 0
 
     def _column_sums(self) -> tuple[Floats, Floats]:
         diagonals = self.data.beside(self.data.y, self.loss.diagonal(self.curvatures))
