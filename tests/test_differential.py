@@ -113,7 +113,8 @@ def fit_robust(rng, model, shapes):
         model.fit(pick(rng, list(STORAGES.values()))(X), y, weights)
     X, weights = X.astype(float), np.ones(len(X)) if weights is None else weights
     assert np.all((model.lower <= model.coef_) & (model.coef_ <= model.upper))
-    residuals = y - model.intercept_ - X @ model.coef_
+    # In float64, a large intercept's rounding would swamp the gap of a nearly perfect fit.
+    residuals = (y - (model.intercept_ + X.astype(np.longdouble) @ model.coef_)).astype(float)
     return X - model.fit_intercept * np.average(X, 0, weights), weights, residuals
 
 

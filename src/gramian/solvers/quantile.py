@@ -40,7 +40,9 @@ def quantile_regression(
         mean_loss = total_loss / data.total_weight
         gap = result.gap / data.total_weight / (mean_loss + penalty.value(result.coef) + floor)
         status = Status.of(gap, max(settings.tol, 1e-9), result.iterations >= limit)
-        coef = data.uncentre(result.coef)
+        coef = result.coef.copy()
+        # This loss rises in step with the intercept's rounding, so that is summed exactly.
+        coef[0] = math.fsum(np.append(data.X.constant, -data.X.shift) * result.coef)
         yield Solution(coef, result.solver, status, gap, result.iterations, mean_loss)
 
 
