@@ -10,6 +10,8 @@ from gramian.runtime.instructions import TILE_HEIGHT, TILE_WIDTH, add_tile
 FEW = 400_000
 # Rows longer than this are read a few at a time, from end to end.
 _WIDE = 1000
+# Rows up to this long are prefetched whole.
+_SHORT = 300
 
 
 def matmul(values: Array, coef: Floats, plus: Floats | None = None) -> Floats:
@@ -84,4 +86,4 @@ def _add_product(left: Array, right: Array, out: Floats, depth: int) -> None:
 @inlined
 def _lead(matrix: Array, depth: int, columns: int) -> int:
     """How many bytes ahead to fetch: the next rows if they are short, else later columns."""
-    return depth * matrix.strides[0] if matrix.shape[1] <= 300 else columns * matrix.strides[1]
+    return depth * matrix.strides[0] if matrix.shape[1] <= _SHORT else columns * matrix.strides[1]
