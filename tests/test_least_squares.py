@@ -216,3 +216,63 @@ def test_sparse_ridge_is_solved_directly_when_conjugate_gradients_crawl(columns,
     model = g.Ridge().fit(X.tocsr(), target)
     assert model.solution_.solver != "cg"
     assert_allclose(model.coef_, expected.coef_, atol=1e-7)
+
+
+def ridge_by_svd(X, target, alpha, weights, intercept):
+    centre = intercept * np.average(X, axis=0, weights=weights)
+    level = intercept * np.average(target, weights=weights)
+    left, values, right = linalg.svd((X - centre) * np.sqrt(weights)[:, None], full_matrices=False)
+    values[values < 1e-12 * values[0]] = 0
+    coef = right.T @ (values / (values**2 + alpha) * ((target - level) * np.sqrt(weights) @ left))
+    return np.append(level - centre @ coef, coef)
+
+
+@pytest.mark.parametrize("shape", [(120, 1800), (700, 520)])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "plain",
+        "no intercept",
+        "offsets",
+        "twins",
+        "huge row",
+        "huge",
+        "tiny",
+        "weak",
+        "strong",
+        "low rank",
+    ],
+)
+def test_large_ridge_loses_no_digits_to_a_rough_factor(shape, kind):
+    rng = np.random.default_rng(3)
+    X, weights = correlated(rng, *shape), rng.uniform(0.1, 3, shape[0])
+    target = X[:, :30].sum(axis=1) + rng.standard_normal(len(X)) + 5
+    unit = {"huge": 1e25, "tiny": 1e-25}.get(kind, 1.0)
+    alpha = unit**2 * {"weak": 1e-2, "twins": 1e-2, "strong": 1e12}.get(kind, 1.0)
+    X = X * unit + 1e3 * (kind == "offsets")
+    if kind == "twins":
+        X[:, 1::2], X[1::2] = X[:, ::2], X[::2]
+    elif kind == "low rank":
+        X, alpha = X[:, :30].round() @ X[:30].round(), 1e-1
+    X[1] *= 1e4 if kind == "huge row" else 1
+    intercept = kind != "no intercept"
+    expected = ridge_by_svd(X, target, alpha, weights, intercept)
+    for stored in (X, np.asfortranarray(X)):
+        model = g.Ridge(alpha, fit_intercept=intercept).fit(stored, target, weights)
+        assert linalg.norm(model.coef_ - expected[1:]) < 1e-9 * linalg.norm(expected[1:])
+        assert model.intercept_ == pytest.approx(expected[0], rel=1e-9)
+        loss = np.average((target - model.predict(X)) ** 2, weights=weights) / 2
+        assert model.solution_.loss == pytest.approx(loss, rel=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(120, 1800), (700, 520)])
+def test_large_ridge_needs_no_float64_factor(shape, monkeypatch):
+    monkeypatch.delattr("gramian.solvers.choose.least_squares")
+    X = correlated(np.random.default_rng(3), *shape)
+    offset = np.arange(len(X))
+    model = g.Ridge().fit(X, X[:, 0] + offset, offset=offset)
+    assert_allclose(coefficients(model), ridge_by_svd(X, X[:, 0], 1, offset**0, True), atol=1e-10)
+    X[1, 1] = np.nan
+    monkeypatch.undo()
+    with pytest.raises(ValueError, match="NaN"):
+        g.Ridge().fit(X, X[:, 0])

@@ -106,9 +106,9 @@ class Block(ABC):
         total, slopes, _ = loss.evaluate(y, eta, weights)
         return total, self.rmatvec(slopes)
 
-    def to_array(self) -> Floats:
+    def to_array(self, dtype: type = np.float64) -> Array:
         """The design as a new dense matrix."""
-        out = np.zeros((self.n_rows, self.width))
+        out: Array = np.zeros((self.n_rows, self.width), dtype)
         out[:, 0] = self.constant
         walks.scatter(self.entries(), out)
         return out

@@ -110,10 +110,10 @@ class Dense(Block):
             return super().gradient(loss, coef, y, weights, offset)
         return self._gradient_in_two_steps(loss, coef, y, weights, offset)
 
-    def to_array(self) -> Floats:
-        out = np.empty((self.n_rows, self.width), order="C" if self._by_row() else "F")
+    def to_array(self, dtype: type = np.float64) -> Array:
+        out: Array = np.empty((self.n_rows, self.width), dtype, "C" if self._by_row() else "F")
         out[:, 0] = self.constant
-        with np.errstate(invalid="ignore"):
+        with np.errstate(invalid="ignore", over="ignore"):
             np.subtract(self.values, self.shift, out=out[:, 1:])
         return out
 

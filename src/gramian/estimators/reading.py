@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import column_or_1d, validate_data
 
@@ -70,8 +71,9 @@ class Reader(BaseEstimator):
 
     def _read_design(self, X: Any, reset: bool) -> Block:
         state = self.__dict__
-        # A plain array skips scikit-learn's validation, which takes longer than a small fit.
-        plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind == "f"
+        # A plain matrix skips scikit-learn's validation, which takes longer than a small fit.
+        plain = type(X) is np.ndarray or (sparse.issparse(X) and X.format in ("csr", "csc"))
+        plain = plain and X.ndim == 2 and X.size and X.dtype.kind == "f"
         if reset and "n_features_in_" in state:
             for name in ("feature_names_in_", "coef_names_", "_encoding"):
                 state.pop(name, None)

@@ -20,6 +20,7 @@ from gramian.solvers.least_squares import DIRECT, least_squares
 from gramian.solvers.newton import Method, newton
 from gramian.solvers.problem import LARGEST_MATRIX, PathSolver, Problem, Settings
 from gramian.solvers.quantile import quantile_regression
+from gramian.solvers.quick_ridge import quick_ridge
 from gramian.solvers.row_space import is_wide, row_space
 from gramian.solvers.solution import Solution, Status
 from gramian.solvers.targets import each_target
@@ -100,6 +101,9 @@ def _reduce(
 ) -> Iterator[Solution]:
     """Hand the problem to the first method that suits it. Most shrink it and pass it on."""
     _check_request(problem, settings.solver)
+    alone = settings.solver == "auto" and len(strengths) == 1
+    if alone and (quick := quick_ridge(problem, strengths[0], settings.tol)):
+        return iter([quick])
     factorises = settings.solver in ("auto", "newton", *DIRECT)
     if factorises and is_wide(problem) and (reduction := row_space(problem)):
         return map(reduction.restore, _reduce(reduction.reduced, strengths, settings, None))

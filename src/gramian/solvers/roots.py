@@ -3,21 +3,22 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf
+from scipy.linalg.lapack import dpotrf, spotrf
 
-from gramian.arrays import Floats
+from gramian.arrays import Array, Floats
 from gramian.data.statistics import triangle
 from gramian.solvers import triangular
 
 _STEP_LIMIT = 1e13
 
 
-def upper_root(matrix: Floats, ridge: Floats | None = None) -> Floats | None:
+def upper_root(matrix: Array, ridge: Floats | None = None) -> Array | None:
     """U with U.T @ U = matrix + diag(ridge), or None if that is not positive definite."""
     work = matrix.copy()
     if ridge is not None:
         work.reshape(-1)[:: len(work) + 1] += ridge
-    lower, failed = dpotrf(work.T, 1, 1, 1) if len(work) else (work, 0)
+    factor = spotrf if work.dtype == np.float32 else dpotrf
+    lower, failed = factor(work.T, 1, 1, 1) if len(work) else (work, 0)
     return None if failed else lower.T
 
 
