@@ -1,8 +1,9 @@
 """How kernels read a row: as (column, value) entries, whatever the storage.
 
-Each view has `span(i)`, the positions of row i's entries; `entry(i, position)`; `prefetch(i)`;
-`prefetch_column(position, array)`, for the element of `array` that a later entry will need; and
-`aligned()`, whether a position is the same column in every row. Columns do not count the intercept.
+Each view has `span(i)`, the positions of row i's entries; `entry(i, position)`; `prefetch(i)` and
+`prefetch_span(i)`; `prefetch_column(position, array)`, for the element of `array` that a later
+entry will need; and `aligned()`, whether a position is the same column in every row. Columns do
+not count the intercept.
 """
 
 from typing import Any, NamedTuple
@@ -27,6 +28,9 @@ class DenseEntries(NamedTuple):
 
     def entry(self, i: int, position: int) -> tuple[Any, float]:
         return position, self.values[np.uintp(i), position] - self.shift[position]
+
+    def prefetch_span(self, i: int) -> None:
+        pass
 
     def prefetch(self, i: int) -> None:
         row_bytes = self.values.strides[0]
@@ -53,6 +57,9 @@ class SparseEntries(NamedTuple):
 
     def entry(self, i: int, position: int) -> tuple[Any, float]:
         return np.uintp(self.columns[position]), self.values[position]
+
+    def prefetch_span(self, i: int) -> None:
+        prefetch(self.starts, 8 * i)
 
     def prefetch(self, i: int) -> None:
         if i + 1 < len(self.starts):
@@ -88,6 +95,9 @@ class CodedEntries(NamedTuple):
             return np.uintp(self.places[position]), value
         code = self.codes[row, position - n_numbers]
         return np.uintp(max(code, 0)), 1.0 if code >= 0 else 0.0
+
+    def prefetch_span(self, i: int) -> None:
+        pass
 
     def prefetch(self, i: int) -> None:
         prefetch(self.values, i * self.values.strides[0])

@@ -20,8 +20,8 @@ def gram(values: Array, shift: Floats, constant: float, weights: Floats, beside:
     size = 1 + d + beside.shape[1]
     # An odd number of cache lines in a row keeps a column from crowding one cache set.
     padded = (size + TILE_WIDTH + 7) // 8 * 8 | 8
-    buffer = _aligned_zeros(_ROWS, padded)
-    sums = _aligned_zeros(padded, padded)
+    buffer = aligned_zeros(_ROWS, padded)
+    sums = aligned_zeros(padded, padded)
     # The next rows lie in runs. Fetch a few lines at each tile, so memory and arithmetic overlap.
     row_bytes, column_bytes = values.strides
     runs, between, length = _ROWS, row_bytes, d * column_bytes
@@ -50,7 +50,7 @@ def gram(values: Array, shift: Floats, constant: float, weights: Floats, beside:
 
 
 @kernel
-def _aligned_zeros(height: int, width: int) -> Floats:
+def aligned_zeros(height: int, width: int) -> Floats:
     memory = np.zeros(height * width + 8)
     skip = -np.intp(memory.ctypes.data // np.uintp(8)) % 8
     return memory[skip : skip + height * width].reshape(height, width)

@@ -45,18 +45,27 @@ TALLY = np.dtype(
 
 
 class Columns(NamedTuple):
-    """What is kept for each column. The model is intercept + (x - centre) @ coef."""
+    """What is kept for each column. The model is intercept + (x - centre) @ coef.
+
+    For sparse rows a column's fields fill two cache lines, and most steps need only the first.
+    """
 
     coef: Floats
     #: The column's multiplier of the step; 0 until it has varied.
     rate: Floats
-    #: The clock when it last paid its penalty.
+    #: Its L2 penalty, and the clock when it last paid its penalty.
+    l2: Floats
     settled: Floats
+    centre: Floats
+    #: Where a column that has a centre keeps its value while a sparse row is read.
+    held: Floats
+    #: The sum of its coefficient over the updates that are averaged, and how many that covers.
+    total: Floats
+    averaged: Floats
     #: The weight of the rows that store it, and weighted sums of x - centre and of its square.
     stored: Floats
     sums: Floats
     squares: Floats
-    centre: Floats
     #: How far the L1 penalty may still move it down, and up.
     owed_down: Floats
     owed_up: Floats
@@ -64,9 +73,6 @@ class Columns(NamedTuple):
     gradient: Floats
     marked: Floats
     touched: Floats
-    #: The sum of its coefficient over the updates that are averaged, and how many that covers.
-    total: Floats
-    averaged: Floats
 
 
 class Steps(NamedTuple):
@@ -94,7 +100,8 @@ def learn(
     loss: Any,
     targets: tuple[Floats, Floats, Floats],
     order: Indices,
-    centred: tuple[Indices, Array],
+    centred: Indices,
+    seen: Array,
     columns: Columns,
     tallies: Any,
     penalty: Penalty,
@@ -104,28 +111,32 @@ def learn(
     y, weights, offsets = targets
     tally, coef, rate = tallies[0], columns.coef, columns.rate
     places, values = np.empty(len(coef) + 1, np.uintp), np.empty(len(coef) + 1)
-    for slot, column in enumerate(centred[0]):
-        places[slot] = column
+    for slot, column in enumerate(centred):
+        places[slot], columns.held[column] = column, 0
     for k, i in enumerate(order):
         ahead = order[min(k + _AHEAD, len(order) - 1)]
+        entries.prefetch_span(order[min(k + 2 * _AHEAD, len(order) - 1)])
         entries.prefetch(ahead)
         prefetch(y, 8 * ahead)
         prefetch(weights, 8 * min(ahead, len(weights) - 1))
         prefetch(offsets, 8 * min(ahead, len(offsets) - 1))
         if not entries.aligned():
-            _fetch_columns(entries, order[min(k + 1, len(order) - 1)], columns, penalty, steps)
+            _fetch_columns(entries, order[min(k + 1, len(order) - 1)], columns, steps)
         weight = weights[min(i, len(weights) - 1)]
-        count = _read(entries, i, centred, columns, weight * steps.observing, places, values)
+        count = _read(entries, i, centred, columns, places, values)
         if steps.observing:
+            _count_entries(entries, i, weight, seen, columns)
             _observe(entries, places, values, count, weight, columns, tally, penalty)
             tally.age += steps.size * steps.mean_weight
-        if not entries.aligned() or tally.averaged or tally.rows % _SETTLE_EVERY == 0:
+        if entries.aligned() and (tally.averaged or tally.rows % _SETTLE_EVERY == 0):
             for slot in range(count):
-                _settle(columns, penalty, _column(entries, places, slot), tally)
+                _settle(columns, penalty, slot, tally)
 
         eta, length = 0.0, steps.intercept_rate
         for slot in range(count):
             j = _column(entries, places, slot)
+            if not entries.aligned():
+                _settle(columns, penalty, j, tally)
             eta += values[slot] * coef[j]
             length += values[slot] * values[slot] * rate[j]
         value, slope = _weighted(
@@ -153,44 +164,43 @@ def _column(entries: Any, places: Array, slot: int) -> Any:
 
 
 @inlined
-def _fetch_columns(entries: Any, i: int, columns: Columns, penalty: Penalty, steps: Steps) -> None:
+def _fetch_columns(entries: Any, i: int, columns: Columns, steps: Steps) -> None:
     stride = columns.coef.strides[0]
     for position in entries.span(i):
         j = np.intp(entries.entry(i, position)[0])
         prefetch(columns.rate, stride * j)
-        prefetch(penalty.l2, 8 * j)
         if steps.observing:
             prefetch(columns.squares, stride * j)
 
 
 @inlined
 def _read(
-    entries: Any,
-    i: int,
-    centred: tuple[Indices, Array],
-    columns: Columns,
-    weight: float,
-    places: Array,
-    values: Floats,
+    entries: Any, i: int, centred: Indices, columns: Columns, places: Array, values: Floats
 ) -> Any:
     """Put row i less the centre in `values`, the centred columns first, and return its length."""
     if entries.aligned():
         for position in entries.span(i):
             values[position] = entries.entry(i, position)[1] - columns.centre[position]
         return np.uintp(len(columns.coef))
-    listed, slots = centred
-    count = len(listed)
-    for slot in range(count):
-        values[slot] = -columns.centre[listed[slot]]
+    count = np.uintp(len(centred))
     for position in entries.span(i):
         j, value = entries.entry(i, position)
-        if weight:
-            columns.stored[j] += weight * (value != 0)
         # Always write, and advance only to keep: a branch here is unpredictable.
-        places[count], values[count], slot = j, 0.0, slots[j]
-        values[np.uintp(count if slot < 0 else slot)] += value
-        count += (slot < 0) & (value != 0)
+        places[count], values[count] = j, value
+        columns.held[j] += value
+        count += np.uintp((columns.centre[j] == 0) & (value != 0))
+    for slot in range(len(centred)):
+        j = places[slot]
+        values[slot], columns.held[j] = columns.held[j] - columns.centre[j], 0
     return np.uintp(count)
+
+
+@inlined
+def _count_entries(entries: Any, i: int, weight: float, seen: Array, columns: Columns) -> None:
+    for position in entries.span(i):
+        j, value = entries.entry(i, position)
+        columns.stored[j] += weight * (entries.aligned() or value != 0)
+        seen[j] = True
 
 
 @inlined_loop
@@ -210,8 +220,6 @@ def _observe(
     fresh = 0
     for slot in range(count):
         j, value = _column(entries, places, slot), values[slot]
-        if entries.aligned():
-            columns.stored[j] += weight
         columns.sums[j] += weight * value
         columns.squares[j] += weight * value * value
         fresh += (columns.rate[j] == 0) & (value != 0)
@@ -219,17 +227,17 @@ def _observe(
         j = _column(entries, places, slot)
         if columns.rate[j] == 0:
             _settle(columns, penalty, j, tally)
-            _set_rate(columns, penalty, j, tally)
+            _set_rate(columns, j, tally)
 
 
 @inlined
-def _set_rate(columns: Columns, penalty: Penalty, j: int, tally: Any) -> float:
+def _set_rate(columns: Columns, j: int, tally: Any) -> float:
     """The inverse of the objective's curvature along column j. Returns the loss's share of that.
 
     The L2 term's curvature is certain, so it counts for more with age: steps fall as 1/(l2·rows).
     """
     curvature = tally.curvature * columns.squares[j] / tally.observed
-    certain = penalty.l2[j] * (1 + tally.age)
+    certain = columns.l2[j] * (1 + tally.age)
     columns.rate[j] = 1 / (curvature + certain) if curvature > 1e-300 else 0.0
     return curvature * columns.rate[j]
 
@@ -274,7 +282,7 @@ def _settle(columns: Columns, penalty: Penalty, j: int, tally: Any) -> None:
         paid = min(max(coef, -up), down) if penalty.l1[j] else 0.0
         coef -= paid
         columns.owed_down[j], columns.owed_up[j] = down - paid, up + paid
-    coef /= 1 + elapsed * penalty.l2[j]
+    coef /= 1 + elapsed * columns.l2[j]
     if penalty.bounded:
         coef = min(max(coef, penalty.lower[j]), penalty.upper[j])
     columns.coef[j] = coef
@@ -331,28 +339,37 @@ def _end_batch(columns: Columns, tally: Any, steps: Steps) -> None:
 
 
 @kernel
-def catch_up(columns: Columns, tallies: Any, penalty: Penalty, steps: Steps) -> None:
-    """End an unfinished batch, and apply all the penalty that is due."""
+def catch_up(
+    chosen: Indices, columns: Columns, tallies: Any, penalty: Penalty, steps: Steps
+) -> None:
+    """End an unfinished batch, and apply the penalty that is due. Other columns must owe none."""
     tally = tallies[0]
     if tally.filled:
         _end_batch(columns, tally, steps)
-    for j in range(len(columns.coef)):
+    for j in chosen:
         _settle(columns, penalty, j, tally)
         columns.settled[j] = 0.0
     tally.clock = 0.0  # Late steps are short, and would be lost in rounding beside all the others.
 
 
 @kernel
-def rescale(columns: Columns, tallies: Any, penalty: Penalty, constant: float) -> float:
-    """Centre and scale by the moments so far. Returns a scaled row's mean squared length."""
+def rescale(
+    chosen: Indices, columns: Columns, tallies: Any, constant: float
+) -> tuple[float, Indices]:
+    """Centre and scale by the moments so far.
+
+    Returns a scaled row's mean squared length, and the columns that have a centre.
+    """
     tally, length = tallies[0], constant
-    for j in range(len(columns.coef)):
-        if columns.stored[j] == 0:
-            continue
-        common = constant != 0 and columns.stored[j] >= _COMMON * tally.observed
-        _move_centre(columns, j, tally, common)
-        length += _set_rate(columns, penalty, j, tally)
-    return length
+    centred, count = np.empty(len(chosen), np.intp), 0
+    for j in chosen:
+        if columns.stored[j]:
+            common = constant != 0 and columns.stored[j] >= _COMMON * tally.observed
+            _move_centre(columns, j, tally, common)
+            length += _set_rate(columns, j, tally)
+        centred[count] = j
+        count += columns.centre[j] != 0
+    return length, centred[:count]
 
 
 @inlined

@@ -2,16 +2,18 @@
 
 import math
 from copy import copy
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
-from gramian.arrays import Array, Floats, Indices
+from gramian.arrays import Floats, Indices
 from gramian.data.dense import Dense
 from gramian.data.source import Rows
 from gramian.data.statistics import require_finite
+from gramian.data.tiles import aligned_zeros
 from gramian.losses import Loss
 from gramian.penalty import Penalty
+from gramian.runtime.instructions import CACHE_LINE
 from gramian.runtime.threads import stop_if_abandoned
 from gramian.solvers import stochastic_kernels as kernels
 from gramian.solvers.stochastic_kernels import TALLY, Columns, Steps
@@ -52,6 +54,8 @@ class Learner:
     def __init__(self, start: Floats, kind: Kind) -> None:
         constant, automatic, average = self.kind = kind
         self.table = np.zeros((len(Columns._fields), len(start) - 1))
+        #: The columns that may have moved, and those that have a centre.
+        self.seen, self.centred = np.full(len(start) - 1, not automatic), np.empty(0, np.intp)
         self.tallies = np.zeros(1, TALLY)
         self.tally["intercept"], self.tally["curvature"] = constant * start[0], 1.0
         self.columns.coef[:] = start[1:]
@@ -74,6 +78,7 @@ class Learner:
     def copy(self) -> Self:
         twin = copy(self)
         twin.table, twin.tallies = self.table.copy("K"), self.tallies.copy()
+        twin.seen = self.seen.copy()
         return twin
 
     def resumed(self) -> Self:
@@ -87,7 +92,8 @@ class Learner:
     def coef(self, penalty: Penalty) -> Floats:
         """The intercept and the slopes as they stand, in the caller's units."""
         twin = self.copy()
-        kernels.catch_up(twin.columns, twin.tallies, _of_slopes(penalty), twin.steps)
+        twin.seen[:] = True
+        twin._catch_up(_of_slopes(penalty))
         columns, tally = twin.columns, twin.tally
         intercept, coef = tally["intercept"], columns.coef
         with np.errstate(invalid="ignore", over="ignore"):
@@ -113,10 +119,11 @@ class Learner:
     ) -> float:
         """Step through rows in this order. Returns their total loss, each before its own step."""
         # Dense rows sweep each field. Sparse ones visit a column, whose fields should lie together.
-        self.table = np.asarray(self.table, order="C" if isinstance(rows.X, Dense) else "F")
+        self.table = _laid_out(self.table, "C" if isinstance(rows.X, Dense) else "F")
         penalty, columns = _of_slopes(penalty), self.columns
+        columns.l2[:] = penalty.l2
         if batch_size != self.steps.batch_size:
-            kernels.catch_up(columns, self.tallies, penalty, self.steps)
+            self._catch_up(penalty)
             self.steps = self.steps._replace(batch_size=batch_size)
         if schedule is not None:
             size, delay, power = map(float, schedule)
@@ -125,6 +132,7 @@ class Learner:
         elif self.tally["distinct"] == 0 and self.steps.constant:
             columns.centre[:] = rows.X.rows(order[:1]).to_array()[0, 1:]
             require_finite(columns.centre)
+            self.centred = np.flatnonzero(columns.centre)
             self.tally["intercept"] += (columns.centre * columns.coef).sum()
         targets = rows.y, rows.weights, np.zeros(1) if rows.offset is None else rows.offset
         learn, most = loss.specialise(kernels.learn), 1 + _MOST_VALUES // (rows.X.row_size + 20)
@@ -133,7 +141,7 @@ class Learner:
             stop_if_abandoned()
             count = int(min(most, self.stage_end - int(self.tally["rows"])))
             part, order = order[:count], order[count:]
-            state = self._centred(), columns, self.tallies, penalty, self.steps
+            state = self.centred, self.seen, columns, self.tallies, penalty, self.steps
             learn(entries, loss.fields, targets, part, *state)
             if self.tally["rows"] == self.stage_end:
                 self._next_stage(penalty)
@@ -150,24 +158,30 @@ class Learner:
     def next_pass(self, penalty: Penalty, damping: float) -> None:
         """Prepare to see the same rows again. Their moments are now known."""
         penalty, self.damping = _of_slopes(penalty), damping
-        if self.kind.automatic or self.tally["filled"] or not penalty.smooth:
-            kernels.catch_up(self.columns, self.tallies, penalty, self.steps)
-        # Over a whole pass the noise cancels, so older debts would only hold wrong zeros.
-        self.columns.owed_down[:] = self.columns.owed_up[:] = 0
         if self.kind.automatic:
             self._next_stage(penalty)
             self.steps, self.stage_end = self.steps._replace(observing=False), math.inf
+        elif self.tally["filled"] or not penalty.smooth:
+            self._catch_up(penalty)
+        if not penalty.smooth:
+            # Over a whole pass the noise cancels, so older debts would only hold wrong zeros.
+            self.columns.owed_down[:] = self.columns.owed_up[:] = 0
+
+    def _catch_up(self, penalty: Penalty) -> Indices:
+        seen = np.flatnonzero(self.seen)
+        kernels.catch_up(seen, self.columns, self.tallies, penalty, self.steps)
+        return seen
 
     def _next_stage(self, penalty: Penalty) -> None:
         tally, steps, seen = self.tally, self.steps, int(self.tally["rows"])
         distinct = int(tally["distinct"])
-        kernels.catch_up(self.columns, self.tallies, penalty, steps)
+        moved = self._catch_up(penalty)
         if min(tally["recent_loss"], tally["recent_slopes"]) > 1e-300:
             # The parabola with the recent slopes and losses gives the step the target's units.
             tally["curvature"] = tally["recent_slopes"] / (2 * tally["recent_loss"])
         tally["recent_slopes"] /= 4
         tally["recent_loss"] /= 4
-        length = kernels.rescale(self.columns, self.tallies, penalty, steps.constant)
+        length, self.centred = kernels.rescale(moved, self.columns, self.tallies, steps.constant)
         # Rows of one batch push the same way as far as the columns are correlated.
         length = max(length, 1.0)
         length += (min(steps.batch_size, distinct) - 1) * math.sqrt(length)
@@ -181,12 +195,14 @@ class Learner:
         more = 1 + distinct // 2
         self.stage_end = seen + (more - more % steps.batch_size or more)
 
-    def _centred(self) -> tuple[Indices, Array]:
-        """The columns that have a centre, and each column's place among them or -1."""
-        listed = np.flatnonzero(self.columns.centre != 0)
-        slots = np.full(self.table.shape[1], -1, np.int32)
-        slots[listed] = np.arange(len(listed))
-        return listed, slots
+
+def _laid_out(table: Floats, order: Literal["C", "F"]) -> Floats:
+    """The table in this order, starting at a cache line."""
+    if table.flags[order] and table.ctypes.data % CACHE_LINE == 0:
+        return table
+    aligned = aligned_zeros(1, table.size).reshape(table.shape, order=order)
+    aligned[:] = table
+    return aligned
 
 
 def _of_slopes(penalty: Penalty) -> Penalty:
