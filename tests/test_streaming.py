@@ -650,6 +650,7 @@ def test_a_code_in_a_text_column_may_come_back_as_a_float():
         {"plan": ["1", "2", "A", "B", "C"] * 200, "y": [0, 1, 0, 0, 1] * 200}, "y ~ plan"
     )
     assert_array_equal(model.predict({"plan": ["1.0", "2.0"]}), model.predict({"plan": ["1", "2"]}))
+    assert_array_equal(model.predict({"plan": ["1,0", "2,0"]}), model.predict({"plan": ["1", "2"]}))
 
 
 def test_weights_that_sum_to_one_are_pointed_out():

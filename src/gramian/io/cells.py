@@ -83,12 +83,15 @@ def plain_numbers(sample: pl.DataFrame, names: list[str]) -> list[str]:
     return list(compress(names, plain))
 
 
-def looks_like_values(cells: pl.Series) -> bool:
-    """A quick look at whether most cells could be numbers or dates."""
-    matches = (
-        cells.alias("").gather_every(len(cells) // 1000 + 1).cast(pl.String).str.contains(VALUE)
-    )
-    return 2 * matches.sum() > matches.count()
+def like_values(columns: list[pl.Series]) -> set[str]:
+    """Those in which, at a quick look, most cells could be numbers or dates. One test for all."""
+    if not columns:
+        return set()
+    step = len(columns[0]) // 1000 + 1
+    cells = pl.concat([column.alias("").gather_every(step).cast(pl.String) for column in columns])
+    votes = (2 * cells.str.contains(VALUE).cast(pl.Int8) - 1).fill_null(0).to_numpy()
+    totals = votes.reshape(len(columns), len(cells) // len(columns)).sum(axis=1)
+    return {column.name for column in compress(columns, totals > 0)}
 
 
 def convert(cells: pl.Series, spelling: Spelling) -> pl.Series | None:

@@ -51,11 +51,13 @@ class ColumnTypes:
             self.surveyed |= set(names)
             self.presumed_text -= set(names)
 
-    def convert(self, column: pl.Series, untidy: bool) -> pl.Series | None:
-        """The column in its final type, or None if it is not spelt as expected."""
+    def convert(self, columns: list[pl.Series], untidy: bool) -> dict[str, pl.Series | None]:
+        """Each column in its final type, or None if it is not spelt as expected."""
+        changed = cells.like_values([c for c in columns if c.name in self.presumed_text])
+        return {c.name: None if c.name in changed else self._convert(c, untidy) for c in columns}
+
+    def _convert(self, column: pl.Series, untidy: bool) -> pl.Series | None:
         name, column = column.name, column.alias("")  # Polars takes a name such as * for a pattern.
-        if name in self.presumed_text and cells.looks_like_values(column):
-            return None
         stored = pl.String() if self.stored[name] == pl.Categorical else self.stored[name]
         spelling = self.spellings.get(name, TEXT)
         if spelling == TEXT or column.dtype != spelling.dtype:
@@ -80,7 +82,7 @@ class ColumnTypes:
                 self.spellings[name] = survey.verdict()
             if name not in self.spellings or not survey.cells:
                 doubtful.append(name)
-            elif self.spellings[name] == TEXT and not cells.looks_like_values(sample.rows[name]):
+            elif self.spellings[name] == TEXT and not cells.like_values([sample.rows[name]]):
                 self.presumed_text.add(name)
         return doubtful
 

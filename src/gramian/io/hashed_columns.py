@@ -1,6 +1,7 @@
 """A table's columns as hashed features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,12 +31,26 @@ class Field(NamedTuple):
     name: Callable[[int], str]
 
 
-def text_field(name: str, group: int, levels: pl.Series) -> Field:
-    """Hashed as Vowpal Wabbit hashes `|name level`. Missing and empty text are no feature."""
-    lengths = levels.str.len_bytes().fill_null(0).to_numpy()
-    text = padded(levels.str.join("").cast(pl.Binary).item())
-    hashes = hash_spans(text, lengths.cumsum(dtype=np.int64), hash_name(name))
-    return Field(group, hashes, lengths > 0, lambda row: f"{name}={levels[row][:LONGEST_NAME]}")
+def text_fields(columns: Iterable[tuple[str, int, pl.Series]]) -> list[Field]:
+    """From each column's name, group and levels. Missing and empty text are no feature.
+
+    They are hashed as Vowpal Wabbit hashes `|name level`, and together: a call to Polars is dear.
+    """
+    columns = list(columns)
+    if not columns:
+        return []
+    cells = pl.concat([levels.alias("") for _, _, levels in columns])
+    lengths = cells.str.len_bytes().fill_null(0).to_numpy().reshape(len(columns), -1)
+    text, fields = padded(cells.str.join("").cast(pl.Binary).item()), []
+    for (name, group, levels), sizes in zip(columns, lengths, strict=True):
+        ends = sizes.cumsum(dtype=np.int64)
+        hashes, text = hash_spans(text, ends, hash_name(name)), text[ends[-1] :]
+        fields.append(Field(group, hashes, sizes > 0, partial(_level, name, levels)))
+    return fields
+
+
+def _level(name: str, levels: pl.Series, row: int) -> str:
+    return f"{name}={levels[row][:LONGEST_NAME]}"
 
 
 def number_fields(name: str, group: int, x: Floats, given: pl.Series | None) -> list[Field]:

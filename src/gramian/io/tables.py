@@ -196,7 +196,7 @@ class Table:
 
     def _convert(self, columns: Iterable[pl.Series]) -> dict[str, pl.Series | None]:
         untidy = any(part.declares_types for part in self.source.parts)
-        return {column.name: self.types.convert(column, untidy) for column in columns}
+        return self.types.convert(list(columns), untidy)
 
     def _reconsider(self, misspelt: list[str], piece: Piece, started: bool) -> bool:
         """Judge columns by all their rows. Returns whether any had not been judged so."""

@@ -12,7 +12,7 @@ from gramian.formula.columns import as_whole, compute, kind_of
 from gramian.formula.tree import columns_of
 from gramian.formula.variables import argument, declares_category
 from gramian.io import faults
-from gramian.io.hashed_columns import Field, compress, number_fields, text_field
+from gramian.io.hashed_columns import Field, compress, number_fields, text_fields
 from gramian.io.hashed_crosses import Crosses
 from gramian.io.hashed_rows import HashedRows
 from gramian.io.tables import open_table
@@ -113,14 +113,7 @@ class TableSource:
                 weights = numbers.required(Column(self._settings.weights), faults.WEIGHT)
         offsets = (numbers.required(offset, faults.VALUE) for offset in self._terms.offsets)
         offset = sum(offsets, np.zeros(count))
-        fields: list[Field] = []
-        for group, variable in enumerate(self._terms.variables):
-            if declares_category(variable) or self._is_text(variable):
-                fields.append(text_field(str(argument(variable)), group, _levels(variable, frame)))
-            else:
-                given = frame[variable.name] if isinstance(variable, Column) else None
-                binned = given if self._settings.binary else None
-                fields += number_fields(str(variable), group, numbers.optional(variable), binned)
+        fields = self._fields(frame, numbers)
 
         def spell(origins: Array, rows: Indices) -> list[str]:
             places = zip(origins.tolist(), (rows - start).tolist(), strict=True)
@@ -143,6 +136,21 @@ class TableSource:
             spell=spell,
         )
         return rows, self._crosses
+
+    def _fields(self, frame: pl.DataFrame, numbers: "_CheckedNumbers") -> list[Field]:
+        fields: list[Field] = []
+        categories: dict[int, Expression] = {}
+        for group, variable in enumerate(self._terms.variables):
+            if declares_category(variable) or self._is_text(variable):
+                categories[group] = variable
+            else:
+                given = frame[variable.name] if isinstance(variable, Column) else None
+                binned = given if self._settings.binary else None
+                fields += number_fields(str(variable), group, numbers.optional(variable), binned)
+        names = [str(argument(variable)) for variable in categories.values()]
+        levels = _as_wholes([_levels(variable, frame) for variable in categories.values()])
+        fields += text_fields(zip(names, categories, levels, strict=True))
+        return sorted(fields, key=lambda field: field.group)
 
     def _is_text(self, variable: Expression) -> bool:
         return isinstance(variable, Column) and variable.name in self.layout["text"]
@@ -196,10 +204,15 @@ def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:
     else:
         column = pl.Series(compute(inside, frame), nan_to_null=True)
     text = column.cast(pl.String)
-    if column.dtype.is_integer():
+    if column.dtype.is_integer() or (kind_of(column) == "text" and not declares_category(variable)):
         return text
-    if kind_of(column) == "text" and not declares_category(variable):
-        return as_whole(text) if text.str.ends_with(".0").any() else text
     if not column.dtype.is_numeric():
         text = text.str.replace(_TIME_STAMP, "$1 $2$3").str.strip_suffix(" 00:00:00")
     return as_whole(text).replace(_TRUTHS)
+
+
+def _as_wholes(columns: list[pl.Series]) -> list[pl.Series]:
+    """`as_whole` is slow, so one look at all the columns picks those that it might change."""
+    frame = pl.DataFrame({str(k): column for k, column in enumerate(columns)})
+    found = frame.select((pl.all().str.ends_with(".0") | pl.all().str.ends_with(",0")).any())
+    return [as_whole(text) if ends[0] else text for text, ends in zip(columns, found, strict=True)]
