@@ -12,6 +12,7 @@ from gramian.arrays import Array, Floats
 from gramian.data import inputs
 from gramian.data.labels import encode_labels
 from gramian.estimators.base import LinearModel
+from gramian.losses import Softmax
 from gramian.solvers import Solution
 
 _SIGNS = np.array([-1.0, 1.0])
@@ -98,7 +99,7 @@ def decisions(model: Any, X: Any, offset: Any) -> Floats:
 def probabilities(scores: Floats) -> Floats:
     """A column for each class, from a decision function."""
     if scores.ndim == 2:
-        return special.softmax(scores, axis=1)
+        return Softmax(scores.shape[1]).mean(scores)
     return special.expit(scores[:, None] * _SIGNS)
 
 

@@ -6,12 +6,11 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from gramian.arrays import Floats
 from gramian.losses.base import Loss
 from gramian.losses.logistic import LEAST_PROBABILITY
-from gramian.runtime.compiler import kernel
+from gramian.runtime.compiler import inlined_loop, kernel
 from gramian.runtime.elementary import exp, log1p
 
 _TINY = 1e-300
@@ -37,7 +36,8 @@ class Softmax(Loss):
         return eta - eta.mean()
 
     def mean(self, eta: Floats) -> Floats:
-        return softmax(eta, axis=-1)
+        rows = np.require(eta, np.float64, ["C", "W"]).reshape(-1, self.n_classes)
+        return _probabilities(rows).reshape(eta.shape)
 
     def fisher(self, eta: Floats) -> Floats:
         return self.mean(eta)
@@ -63,32 +63,51 @@ class Softmax(Loss):
 
     def hessian(self, curvatures: Floats, gram: Callable[[Floats], Floats]) -> Floats:
         # Summing over pairs of classes avoids the cancellation in p - p².
-        probabilities = curvatures / (curvatures.sum(axis=1, keepdims=True) + _TINY)
+        by_class, classes = curvatures.T.copy(), np.arange(self.n_classes)
+        shares = by_class / (by_class.sum(axis=0) + _TINY)
         blocks = None
         for k, other in combinations(range(self.n_classes), 2):
-            pair = gram(curvatures[:, k] * probabilities[:, other])
+            pair = gram(by_class[k] * shares[other])
             if blocks is None:
                 blocks = np.zeros((self.n_classes, self.n_classes, *pair.shape))
             blocks[k, other] = blocks[other, k] = -pair
-            blocks[k, k] += pair
-            blocks[other, other] += pair
         assert blocks is not None
+        blocks[classes, classes] = -blocks.sum(axis=1)
         return blocks.transpose(2, 0, 3, 1).reshape(self.n_classes * len(pair), -1)
 
 
-@kernel
-def _evaluate(y: Floats, eta: Floats, weights: Floats, slopes: Floats, curvatures: Floats) -> float:
+@inlined_loop
+def _odds(eta: Floats, below_top: Floats, odds: Floats) -> None:
+    """Fill these flat arrays with each class's log odds and odds against the likeliest one."""
     n, n_classes = eta.shape
     for i in range(n):
         top = eta[i, 0]
         for k in range(n_classes):
             top = max(top, eta[i, k])
         for k in range(n_classes):
-            slopes[i, k] = eta[i, k] - top
+            below_top[np.uintp(i * n_classes + k)] = eta[i, k] - top
     # One flat loop vectorises; a loop over a few classes would not.
-    below_top, odds = slopes.reshape(-1), curvatures.reshape(-1)
     for p in range(len(odds)):
         odds[p] = exp(below_top[p])
+
+
+@kernel
+def _probabilities(eta: Floats) -> Floats:
+    out, n_classes = np.empty(eta.shape), eta.shape[1]
+    _odds(eta, np.empty(eta.size), out.reshape(-1))
+    for i in range(len(out)):
+        total = 0.0
+        for k in range(n_classes):
+            total += out[i, k]
+        for k in range(n_classes):
+            out[i, k] /= total
+    return out
+
+
+@kernel
+def _evaluate(y: Floats, eta: Floats, weights: Floats, slopes: Floats, curvatures: Floats) -> float:
+    n, n_classes = eta.shape
+    _odds(eta, slopes.reshape(-1), curvatures.reshape(-1))
     total = 0.0
     excess = np.empty(n)
     for i in range(n):
