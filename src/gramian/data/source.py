@@ -145,10 +145,10 @@ class Source(ABC):
         centred[0] = self.X.constant * coef[0] + self.X.shift @ coef[1:]
         return centred
 
-    def uncentre(self, centred: Floats) -> Floats:
+    def uncentre(self, centred: Floats, dot: Callable[[Floats, Floats], Any] = np.dot) -> Floats:
         """The inverse of `centre`."""
         coef = centred.copy()
-        coef[0] = self.X.constant * centred[0] - self.X.shift @ centred[1:]
+        coef[0] = self.X.constant * centred[0] - dot(self.X.shift, centred[1:])
         return coef
 
 

@@ -40,9 +40,8 @@ def quantile_regression(
         mean_loss = total_loss / data.total_weight
         gap = result.gap / data.total_weight / (mean_loss + penalty.value(result.coef) + floor)
         status = Status.of(gap, max(settings.tol, 1e-9), result.iterations >= limit)
-        coef = result.coef.copy()
         # This loss rises in step with the intercept's rounding, so that is summed exactly.
-        coef[0] = math.fsum(np.append(data.X.constant, -data.X.shift) * result.coef)
+        coef = data.uncentre(result.coef, lambda left, right: math.fsum(left * right))
         yield Solution(coef, result.solver, status, gap, result.iterations, mean_loss)
 
 
