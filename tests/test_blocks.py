@@ -59,6 +59,7 @@ def test_verbs(name, intercept, columns, rows):
     for coef, vector in ((coefs, vectors), (coefs[:, 0].copy(), weights)):
         close(block.matvec(coef), design @ coef)
         close(block.rmatvec(vector), design.T @ vector)
+        close(block.column_sums(vector)[0], design.T @ vector)
         close(block.squares(vector), (design**2).T @ vector)
     close(statistics.largest(Rows(block, y, weights, None)).sizes, abs(design).max(axis=0))
     joined = np.c_[design, vectors]

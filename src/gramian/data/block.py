@@ -59,6 +59,10 @@ class Block(ABC):
         """Rough nanoseconds per row for a gradient. Costs size the blocks and choose solvers."""
         return 10 + 1.5 * self.row_size
 
+    def cost_for(self, classes: int) -> float:
+        """The same with a coefficient for each class."""
+        return self.pass_cost * (1 + classes) / 2
+
     @property
     def gram_cost(self) -> float:
         """Rough nanoseconds per row for a Gram matrix."""
@@ -75,13 +79,15 @@ class Block(ABC):
         walks.rmatvec(self.entries(), np.ascontiguousarray(vector), out[1:])
         return out
 
+    def column_sums(self, weights: Floats) -> tuple[Floats, Floats]:
+        """design.T @ weights and (design**2).T @ weights, for a vector or a matrix."""
+        sums, squares = np.zeros((2, self.width, *weights.shape[1:]))
+        sums[0] = squares[0] = self.constant * weights.sum(axis=0)
+        walks.column_sums(self.entries(), np.ascontiguousarray(weights), sums[1:], squares[1:])
+        return sums, squares
+
     def squares(self, weights: Floats) -> Floats:
-        """(design**2).T @ weights, for a vector or a matrix."""
-        matrix = np.ascontiguousarray(weights).reshape(self.n_rows, -1)
-        out = np.zeros((self.width, matrix.shape[1]))
-        out[0] = self.constant * matrix.sum(axis=0)
-        walks.squares(self.entries(), matrix, out[1:])
-        return out.reshape(self.width, *weights.shape[1:])
+        return self.column_sums(weights)[1]
 
     def gram(self, weights: Floats, beside: Floats | None = None) -> Floats:
         """A.T @ diag(weights) @ A, where A is the design followed by the columns `beside`."""

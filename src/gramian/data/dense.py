@@ -90,14 +90,14 @@ class Dense(Block):
             out[1:] = products.T
         return out
 
-    def squares(self, weights: Floats) -> Floats:
+    def column_sums(self, weights: Floats) -> tuple[Floats, Floats]:
         if weights.ndim == 1 and self.values.flags.c_contiguous:
-            return super().squares(weights)
+            return super().column_sums(weights)
         if weights.ndim == 1 and not self._by_row():
-            return _squares_by_column(self._floats(), self.shift, self.constant, weights)
+            return _sums_by_column(self._floats(), self.shift, self.constant, weights)
         design = self.to_array()
         with np.errstate(invalid="ignore", over="ignore"):
-            return np.square(design, out=design).T @ weights
+            return design.T @ weights, np.square(design, out=design).T @ weights
 
     def gram(self, weights: Floats, beside: Floats | None = None) -> Floats:
         beside = np.empty((self.n_rows, 0)) if beside is None else beside
@@ -160,14 +160,19 @@ def _select(values: Array, chosen: Indices, axis: int) -> Array:
 
 
 @kernel
-def _squares_by_column(values: Array, shift: Floats, constant: float, weights: Floats) -> Floats:
-    out = np.full(len(shift) + 1, constant * weights.sum())
+def _sums_by_column(
+    values: Array, shift: Floats, constant: float, weights: Floats
+) -> tuple[Floats, Floats]:
+    sums = np.full(len(shift) + 1, constant * weights.sum())
+    squares = sums.copy()
     for j in range(len(shift)):
-        total = 0.0
+        total = square = 0.0
         for i in range(len(weights)):
-            total += weights[i] * (values[i, j] - shift[j]) ** 2
-        out[j + 1] = total
-    return out
+            value = values[i, j] - shift[j]
+            total += weights[i] * value
+            square += weights[i] * value * value
+        sums[j + 1], squares[j + 1] = total, square
+    return sums, squares
 
 
 @kernel

@@ -86,8 +86,9 @@ class Device(Block):
     def rmatvec(self, vector: Floats) -> Floats:
         return self._sums(self._shifted(), vector)
 
-    def squares(self, weights: Floats) -> Floats:
-        return self._sums(self._shifted() ** 2, weights)
+    def column_sums(self, weights: Floats) -> tuple[Floats, Floats]:
+        values = self._shifted()
+        return self._sums(values, weights), self._sums(values**2, weights)
 
     def gram(self, weights: Floats, beside: Floats | None = None) -> Floats:
         values, weighted = self._shifted(), bool((weights != 1).any())

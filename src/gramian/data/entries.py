@@ -173,4 +173,5 @@ def add_rows(entries: Any, start: int, stop: int, scales: Floats, out: Floats) -
                 + d * entries.entry(i + 3, position)[1]
             )
     for i in range(rest, stop):
+        entries.prefetch(i + stop - start)
         add_row(entries, i, scales[i - start], out)

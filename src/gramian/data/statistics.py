@@ -102,7 +102,7 @@ class Moments(NamedTuple):
 
 
 def column_sums(rows: Rows) -> tuple[Floats, Floats]:
-    return rows.X.rmatvec(rows.weights), rows.X.squares(rows.weights)
+    return rows.X.column_sums(rows.weights)
 
 
 def means(data: Source) -> Floats:

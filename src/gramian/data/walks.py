@@ -49,16 +49,22 @@ def rmatvec(entries: Any, vector: Floats, out: Floats) -> None:
 
 
 @kernel
-def squares(entries: Any, weights: Floats, out: Floats) -> None:
-    """out += (X**2).T @ weights."""
-    flat, stride = out.reshape(-1), np.uintp(weights.shape[1])
+def column_sums(entries: Any, weights: Floats, sums: Floats, squares: Floats) -> None:
+    """sums += X.T @ weights, and squares += (X**2).T @ weights."""
     for i in range(len(weights)):
-        for k in range(stride):
-            weight = weights[i, k]
-            for position in entries.span(i):
-                j, value = entries.entry(i, position)
-                entries.prefetch_column(position, out)
-                flat[j * stride + k] += weight * value * value
+        if entries.aligned():
+            entries.prefetch(i + 4)
+        for position in entries.span(i):
+            j, value = entries.entry(i, position)
+            entries.prefetch_column(position, sums)
+            entries.prefetch_column(position, squares)
+            if weights.ndim == 1:
+                sums[j] += weights[i] * value
+                squares[j] += weights[i] * value * value
+            else:
+                for k in range(weights.shape[1]):
+                    sums[j, k] += weights[i, k] * value
+                    squares[j, k] += weights[i, k] * value * value
 
 
 @kernel

@@ -9,6 +9,7 @@ from gramian.arrays import Floats, reciprocal
 from gramian.data.source import Rows, Source
 from gramian.losses import Loss, Squared
 from gramian.penalty import Penalty
+from gramian.runtime.compiler import kernel
 from gramian.solvers.gap import LEAST_CURVATURE
 from gramian.solvers.kronecker import Kronecker
 from gramian.solvers.objective import Point, Step, balanced
@@ -44,7 +45,7 @@ class ConjugateGradients(RowCurvatures):
             inverse[1:] = (inverse[1:] > 0) / self.diagonal[1:].max()
 
         def precondition(vector: Floats) -> Floats:
-            return balanced(self.uncentre_change(inverse * self.centre_gradient(vector)), self.loss)
+            return balanced(self.uncentre_change(self.centre_gradient(vector, inverse)), self.loss)
 
         return precondition
 
@@ -68,28 +69,27 @@ class ConjugateGradients(RowCurvatures):
         take another step anyway.
         """
         precondition = self.preconditioner(l2)
-        reach = 0.5 * reciprocal(self._least_curvatures(l2))
+        reach = np.sqrt(0.5 * reciprocal(self._least_curvatures(l2)))
         change, residual, gain = np.zeros(len(right)), right.copy(), 0.0
         direction = precondition(residual)
         first_size = size = float(residual @ direction)
         for iterations in range(self.limit + 1):
-            remainder = float(reach @ np.square(self.centre_gradient(residual)))
+            scaled = self.centre_gradient(residual, reach)
+            remainder = float(scaled @ scaled)
             if type(self.loss) is Squared and iterations:  # No sum of squares falls below zero.
                 remainder = min(remainder, abs(objective - gain) + 1e-14 * objective)
             if remainder <= goal or iterations == self.limit:
                 break
             if not exact and gain > goal and size <= first_size * min(0.05, gain / objective):
                 break
-            product = self.multiply(direction) + l2 * direction
-            curvature = float(direction @ product)
+            curvature = _advance(change, residual, direction, self.multiply(direction), l2, size)
             if not curvature > 0:
                 break
-            change += size / curvature * direction
-            residual -= size / curvature * product
             gain += 0.5 * size * size / curvature
             preconditioned = precondition(residual)
             last_size, size = size, float(residual @ preconditioned)
-            direction = preconditioned + size / last_size * direction
+            direction *= size / last_size
+            direction += preconditioned
         return Step(change, gain, remainder, max(iterations, 1))
 
     def _least_curvatures(self, l2: Floats) -> Floats:
@@ -114,10 +114,26 @@ class ConjugateGradients(RowCurvatures):
 
     def multiply(self, vector: Floats) -> Floats:
         """Hessian @ vector, in one pass."""
-        return self._weighted.sum(partial(self._multiply, vector), size=len(vector)).reshape(-1)
+        multiply = partial(self._multiply, vector)
+        return self._weighted.sum(multiply, self._cost, len(vector)).reshape(-1)
 
     def _multiply(self, vector: Floats, rows: Rows) -> Floats:
         if not self.loss.shape:
             return rows.X.gradient(_SQUARED, vector, rows.y, rows.weights, None)[1]
         change = rows.X.matvec(vector.reshape(self.shape))
         return rows.X.rmatvec(self.loss.curve(rows.weights, change))
+
+
+@kernel
+def _advance(
+    change: Floats, residual: Floats, direction: Floats, product: Floats, l2: Floats, size: float
+) -> float:
+    """Move to the minimum along `direction`, if there is one. Returns the curvature that way."""
+    curvature = 0.0
+    for j in range(len(change)):
+        product[j] += l2[j] * direction[j]
+        curvature += direction[j] * product[j]
+    for j in range(len(change) if curvature > 0 else 0):
+        change[j] += size / curvature * direction[j]
+        residual[j] -= size / curvature * product[j]
+    return curvature

@@ -12,7 +12,7 @@ from gramian.solvers.conjugate_gradients import ConjugateGradients
 from gramian.solvers.objective import Objective, Point
 
 _PAIRS = 20
-_REFRESH_AT = (0, 15, 50)
+_REFRESH_AT = (0, 30, 60)
 
 
 class Memory:
@@ -92,7 +92,7 @@ def lbfgs(
         memory.add(point.coef, gradient)
         change = memory.direction(gradient, precondition, rescale=True)
         scale = objective.scale(point, penalty)
-        if -np.dot(gradient, change) <= goal * scale / 100 or scale < 1e-7 * objective.null_loss:
+        if -np.dot(gradient, change) <= goal * scale / 25 or scale < 1e-7 * objective.null_loss:
             return point, iteration
         better, _ = objective.search(point, change, penalty)
         if better is None:

@@ -78,7 +78,7 @@ class Objective:
             data.anticipate(partial(rider, coef.reshape(self.shape)))
         total, gradient = data.sum(
             partial(_gradient, self.loss, coef.reshape(self.shape)),
-            data.X.pass_cost * (1 + classes) / 2,
+            data.X.cost_for(classes),
             len(coef),
         )
         gradient /= data.total_weight

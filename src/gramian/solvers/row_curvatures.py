@@ -9,6 +9,7 @@ from gramian.arrays import Floats
 from gramian.data.source import Source
 from gramian.data.statistics import Moments, column_sums
 from gramian.losses import Loss, Squared
+from gramian.runtime.compiler import kernel
 from gramian.solvers.objective import curvatures
 
 
@@ -17,25 +18,37 @@ class RowCurvatures:
 
     def __init__(self, data: Source, loss: Loss, coef: Floats) -> None:
         self.data, self.loss, self.shape = data.in_memory(), loss, coef.shape
+        self._cost = data.X.cost_for(math.prod(loss.shape))
         if type(loss) is Squared:
             self.curvatures = self.data.whole.weights / data.total_weight
         else:
-            self.curvatures = self.data.collect(partial(curvatures, loss, coef)) / data.total_weight
+            each_row = self.data.collect(partial(curvatures, loss, coef), self._cost)
+            self.curvatures = each_row / data.total_weight
         self.sums = self._column_sums()
         self.moments = Moments.from_sums(*self.sums)
         self.unseen = self.sums[1].reshape(-1) == 0
 
     def _column_sums(self) -> tuple[Floats, Floats]:
         diagonals = self.data.beside(self.data.y, self.loss.diagonal(self.curvatures))
-        return diagonals.sum(column_sums, size=2 * math.prod(self.shape))
+        return diagonals.sum(column_sums, 2 * self._cost, 2 * math.prod(self.shape))
 
-    def centre_gradient(self, gradient: Floats) -> Floats:
+    def centre_gradient(self, gradient: Floats, scales: Floats) -> Floats:
         """The gradient for columns centred at their means, which frees them from the intercept."""
-        shaped = gradient.reshape(self.shape)
-        return (shaped - self.moments.means * shaped[0]).reshape(-1)
+        return _centred(gradient, self.moments.means, scales)
 
     def uncentre_change(self, change: Floats) -> Floats:
         """Restate, in place, a change made for those centred columns."""
         shaped = change.reshape(self.shape)
         shaped[0] -= np.einsum("j...,j...->...", self.moments.means, shaped)
         return change
+
+
+@kernel
+def _centred(gradient: Floats, means: Floats, scales: Floats) -> Floats:
+    out, flat = np.empty(len(gradient)), means.reshape(-1)
+    classes = np.uintp(means.shape[-1] if means.ndim > 1 else 1)
+    for j in range(np.uintp(len(means))):
+        for k in range(classes):
+            at = j * classes + k
+            out[at] = scales[at] * (gradient[at] - flat[at] * gradient[k])
+    return out
