@@ -127,6 +127,9 @@ WORKLOADS = {
     "lasso-one-tall": _elastic_net(lambda m: m.dense(100_000, 300), 1.0),
     "enet-one-wide": _elastic_net(lambda m: m.dense(500, 20_000), 0.5),
     "enet-one-sparse": _elastic_net(lambda m: m.text(20_000, 100_000), 0.5),
+    "lasso-sparse-many": base.WORKLOADS["lasso-sparse"]._replace(
+        make=lambda m: with_path(m.task("gaussian", m.text(5000, 20_000)), 1e-2), target=1
+    ),
     "logistic-small": _resized("logistic-tall", 500, 20, "binomial", 1),
     "logistic-square": _resized("logistic-tall", 5000, 1000, "binomial", 0.01),
     "softmax-small": _resized("softmax", 1000, 20, "multinomial", 1),
