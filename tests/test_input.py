@@ -251,3 +251,10 @@ def test_a_level_may_be_text_in_one_frame_and_a_number_in_the_next():
     model = g.Ridge(handle_unknown="ignore").fit(frame, y)
     for same in (codes, codes * 1.0):
         assert np.array_equal(model.predict(pd.DataFrame({"plan": same})), model.predict(frame))
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_a_model_of_categories_refuses_a_plain_matrix(store):
+    frame = pd.DataFrame({0: Z[:, 0], 1: pd.Categorical(["a"] * len(Z))})
+    with pytest.raises(ValueError, match="data frame with categories"):
+        g.Ridge().fit(frame, y).predict(store(np.ones((2, 2))))

@@ -261,6 +261,7 @@ def test_large_ridge_loses_no_digits_to_a_rough_factor(shape, kind):
         model = g.Ridge(alpha, fit_intercept=intercept).fit(stored, target, weights)
         assert linalg.norm(model.coef_ - expected[1:]) < 1e-9 * linalg.norm(expected[1:])
         assert model.intercept_ == pytest.approx(expected[0], rel=1e-9)
+        assert_allclose(model.predict(X), expected[0] + X @ expected[1:], rtol=1e-9, atol=1e-9)
         loss = np.average((target - model.predict(X)) ** 2, weights=weights) / 2
         assert model.solution_.loss == pytest.approx(loss, rel=1e-6)
 
@@ -276,3 +277,14 @@ def test_large_ridge_needs_no_float64_factor(shape, monkeypatch):
     monkeypatch.undo()
     with pytest.raises(ValueError, match="NaN"):
         g.Ridge().fit(X, X[:, 0])
+
+
+@pytest.mark.parametrize(("rows", "factor"), [(slice(None), 3e4), ([5, 9, 11], 2e6)])
+def test_wide_ridge_keeps_the_digits_of_a_large_column(rows, factor):
+    rng = np.random.default_rng(1)
+    X = rng.standard_normal((510, 520))
+    target = X[:, :5].sum(axis=1) + rng.standard_normal(len(X))
+    X[rows, 0] *= factor
+    model, exact = g.Ridge().fit(X, target), g.Ridge(solver="qr").fit(X, target)
+    assert_allclose(model.predict(X), exact.predict(X), rtol=0, atol=1e-10)
+    assert model.coef_[0] == pytest.approx(exact.coef_[0], rel=1e-10, abs=0)

@@ -148,16 +148,14 @@ class LinearModel(Reader):
         return np.asarray(coef, np.float64)
 
     def _linear_predictor(self, X: Any, offset: Any) -> Floats:
-        state = self.__dict__
-        coef = state.get("coef_")
+        coef = self.__dict__.get("coef_")
         # On a few plain rows, the checks below would cost far more than the product.
         if (
             type(X) is type(coef) is np.ndarray
             and X.ndim == 2
             and 0 < X.size < SMALL
             and X.dtype == coef.dtype
-            and X.shape[1] == state.get("n_features_in_")
-            and "feature_names_in_" not in state
+            and self._takes_plain(X)
             and offset is None
             and math.isfinite(np.vdot(X, X))
         ):

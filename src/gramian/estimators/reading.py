@@ -79,9 +79,15 @@ class Reader(BaseEstimator):
                 state.pop(name, None)
         if plain and reset:
             self.n_features_in_ = X.shape[1]
-        elif not plain or X.shape[1] != state.get("n_features_in_") or "feature_names_in_" in state:
+        elif not (plain and self._takes_plain(X)):
             X = self._validate(X, reset)
         return inputs.as_block(X)
+
+    def _takes_plain(self, X: Any) -> bool:
+        """Whether this matrix, with neither names nor categories, is like the one fitted."""
+        state = self.__dict__
+        unnamed = "feature_names_in_" not in state and self._encoding is None
+        return unnamed and X.shape[1] == state.get("n_features_in_")
 
     def _validate(self, X: Any, reset: bool) -> Any:
         if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):

@@ -197,7 +197,10 @@ class _CheckedNumbers:
 
 
 def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:
-    """A category's values as text, spelt alike whatever their storage: 1.0 and true are "1"."""
+    """A category's values as text, spelt alike whatever their storage: 1.0 and true are "1".
+
+    Plain text is left to `_as_wholes`.
+    """
     inside = argument(variable)
     if isinstance(inside, Column):
         column = frame[inside.name]

@@ -128,12 +128,16 @@ class ConjugateGradients(RowCurvatures):
 def _advance(
     change: Floats, residual: Floats, direction: Floats, product: Floats, l2: Floats, size: float
 ) -> float:
-    """Move to the minimum along `direction`, if there is one. Returns the curvature that way."""
+    """Add the L2 term to `product`, and move to the minimum along `direction` if there is one.
+
+    Returns the curvature that way.
+    """
     curvature = 0.0
     for j in range(len(change)):
         product[j] += l2[j] * direction[j]
         curvature += direction[j] * product[j]
-    for j in range(len(change) if curvature > 0 else 0):
-        change[j] += size / curvature * direction[j]
-        residual[j] -= size / curvature * product[j]
+    if curvature > 0:
+        for j in range(len(change)):
+            change[j] += size / curvature * direction[j]
+            residual[j] -= size / curvature * product[j]
     return curvature

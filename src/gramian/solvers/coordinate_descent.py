@@ -104,7 +104,7 @@ class CoordinateDescent(RowCurvatures):
         self.diagonal[: self.first] = 0
 
     def step(self, point: Point, penalty: Penalty, goal: float, exact: bool = False) -> Step:
-        base = self.centre_gradient(point.gradient, np.sign(self.diagonal))
+        base = self.centre_gradient(point.gradient, np.where(self.diagonal > 0, 1.0, 0.0))
         coef, gradient = point.coef.copy(), base.copy()
         everything = np.arange(self.first, len(coef))
         self.columns.state[:] = 0

@@ -40,7 +40,7 @@ def quantile_regression(
         mean_loss = total_loss / data.total_weight
         gap = result.gap / data.total_weight / (mean_loss + penalty.value(result.coef) + floor)
         status = Status.of(gap, max(settings.tol, 1e-9), result.iterations >= limit)
-        # This loss rises in step with the intercept's rounding, so that is summed exactly.
+        # The loss rises in step with the intercept's rounding, so the shifts are summed exactly.
         coef = data.uncentre(result.coef, lambda left, right: math.fsum(left * right))
         yield Solution(coef, result.solver, status, gap, result.iterations, mean_loss)
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
-from typing import Any, TypeAlias, cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -28,8 +28,12 @@ _TALL = {np.float32: 5e4}
 _WIDE = {np.float32: 1e6, np.float64: 1e9}
 _GOOD_ENOUGH = 1e-11
 
-#: Coefficients, their loss, and the duality gap before the last correction.
-_Corrections: TypeAlias = Iterator[tuple[Floats, Any, Any]]
+
+class _Corrected(NamedTuple):
+    coef: Floats
+    loss: float
+    #: The duality gap before this correction.
+    gap: float
 
 
 def quick_ridge(problem: Problem, strength: float, tol: float) -> Solution | None:
@@ -59,36 +63,40 @@ def _is_large_ridge(problem: Problem) -> bool:
     return one_target and data.gram is None and penalty.smooth and bool(penalty.l2[1:].all())
 
 
-def _settle(corrections: _Corrections, l2: Floats, tol: float) -> Solution | None:
+def _settle(corrections: Iterator[_Corrected], l2: Floats, tol: float) -> Solution | None:
     """Where the corrections end, if they die away quickly."""
-    last, last_size = np.zeros(len(l2)), math.inf
-    for steps, (coef, loss, before) in enumerate(corrections, 1):
-        squares = l2 @ coef**2
-        size, gap = math.sqrt(l2 @ (coef - last) ** 2 / squares), before / (loss + squares / 2)
+    last, last_size, first_gap = np.zeros(len(l2)), math.inf, 0.0
+    for steps, (coef, loss, gap) in enumerate(corrections, 1):
+        squares, first_gap = l2 @ coef**2, first_gap or gap
+        # The gap shows errors in the fitted values that the coefficients' norm would hide.
+        size = math.sqrt(np.maximum(l2 @ (coef - last) ** 2 / squares, np.divide(gap, first_gap)))
         if not size < last_size / 4:
             break
-        if steps > 1 and gap <= tol and size**2 <= _GOOD_ENOUGH * last_size:
-            return Solution(coef, "cholesky", Status.CONVERGED, float(gap), steps, float(loss))
+        next_size, share = size * size / last_size, float(gap / (loss + squares / 2))
+        if steps > 1 and share <= tol and next_size <= _GOOD_ENOUGH:
+            return Solution(coef, "cholesky", Status.CONVERGED, share, steps, loss)
         last, last_size = coef, size
     return None
 
 
-def _by_columns(problem: Problem, l2: Floats, dtype: type) -> _Corrections:
+def _by_columns(problem: Problem, l2: Floats, dtype: type) -> Iterator[_Corrected]:
+    """Newton's steps with a rough Hessian."""
     data, objective = problem.data, Objective(problem)
     gram = data.sum(partial(_column_products, dtype), data.X.gram_cost, data.width**2)
     gram /= data.total_weight
     gram[0, 0] = 1  # Even with no intercept, whose gradient is then zero.
-    upper, coef, reach = upper_root(gram, l2), objective.null, reciprocal(l2) / 2
+    upper, coef, means = upper_root(gram, l2), objective.null, gram[0]
     while upper is not None:
         _, loss, gradient = objective.at(coef)
         pull = -gradient - l2 * coef
+        gap = (reciprocal(l2) @ (pull - means * pull[0]) ** 2 + pull[0] ** 2) / 2
         change = solve_upper(upper, pull)
         coef = coef + change
-        gap = reach @ (pull - gram[0] * pull[0]) ** 2 + pull[0] ** 2 / 2
-        yield coef, loss + (gradient - l2 * coef) @ change / 2, gap
+        # The loss changes by its mean gradient on the way, which ends at -l2 * coef.
+        yield _Corrected(coef, float(loss + (gradient - l2 * coef) @ change / 2), float(gap))
 
 
-def _by_rows(problem: Problem, l2: Floats, dtype: type) -> _Corrections:
+def _by_rows(problem: Problem, l2: Floats, dtype: type) -> Iterator[_Corrected]:
     """The slopes are X.T @ pulls / l2. At the optimum, the pulls are the weighted residuals."""
     data, scales = problem.data.in_memory(), reciprocal(l2)
     weights = data.whole.weights / data.total_weight
@@ -97,17 +105,20 @@ def _by_rows(problem: Problem, l2: Floats, dtype: type) -> _Corrections:
     if upper is None:
         return
     level = solve_upper(upper, np.ones(data.n_rows))
-    pulls, intercept = np.zeros(data.n_rows), 0.0
+    pulls, coef = np.zeros(data.n_rows), np.zeros(data.width)
     while True:
         errors = residuals - pulls / weights
-        pulls += solve_upper(upper, errors)
+        change = solve_upper(upper, errors)
         # The intercept rises until the pulls sum to zero.
-        rise = data.X.constant * pulls.sum() / level.sum()
-        pulls, intercept = pulls - rise * level, intercept + rise
-        coef = data.rmatvec(pulls) * scales
-        coef[0] = intercept + data.target_shift
-        yield coef, pulls**2 @ (0.5 / weights), weights @ errors**2 / 2
-        residuals = targets - data.matvec(np.append(intercept, coef[1:]))
+        rise = data.X.constant * (pulls.sum() + change.sum()) / level.sum()
+        change -= rise * level
+        pulls += change
+        # Worked out afresh from all the pulls, a large column's slope would round anew each time.
+        coef += data.rmatvec(change) * scales
+        coef[0] += rise
+        whole = np.append(coef[0] + data.target_shift, coef[1:])
+        yield _Corrected(whole, float(pulls**2 @ (0.5 / weights)), float(weights @ errors**2 / 2))
+        residuals = targets - data.matvec(coef)
 
 
 def _column_products(dtype: type, rows: Rows) -> Array:

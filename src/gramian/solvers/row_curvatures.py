@@ -33,7 +33,7 @@ class RowCurvatures:
         return diagonals.sum(column_sums, 2 * self._cost, 2 * math.prod(self.shape))
 
     def centre_gradient(self, gradient: Floats, scales: Floats) -> Floats:
-        """The gradient for columns centred at their means, which frees them from the intercept."""
+        """`scales` times the gradient for centred columns, which are free of the intercept."""
         return _centred(gradient, self.moments.means, scales)
 
     def uncentre_change(self, change: Floats) -> Floats:

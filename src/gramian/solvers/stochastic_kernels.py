@@ -53,11 +53,11 @@ class Columns(NamedTuple):
     coef: Floats
     #: The column's multiplier of the step; 0 until it has varied.
     rate: Floats
-    #: Its L2 penalty, and the clock when it last paid its penalty.
+    #: Its L2 penalty in the last call of `learn`, and the clock when it last paid its penalty.
     l2: Floats
     settled: Floats
     centre: Floats
-    #: Where a column that has a centre keeps its value while a sparse row is read.
+    #: Its value while a sparse row is read. It is cleared, and used, only if it has a centre.
     held: Floats
     #: The sum of its coefficient over the updates that are averaged, and how many that covers.
     total: Floats
@@ -101,7 +101,7 @@ def learn(
     targets: tuple[Floats, Floats, Floats],
     order: Indices,
     centred: Indices,
-    seen: Array,
+    visited: Array,
     columns: Columns,
     tallies: Any,
     penalty: Penalty,
@@ -125,7 +125,7 @@ def learn(
         weight = weights[min(i, len(weights) - 1)]
         count = _read(entries, i, centred, columns, places, values)
         if steps.observing:
-            _count_entries(entries, i, weight, seen, columns)
+            _count_entries(entries, i, weight, visited, columns)
             _observe(entries, places, values, count, weight, columns, tally, penalty)
             tally.age += steps.size * steps.mean_weight
         if entries.aligned() and (tally.averaged or tally.rows % _SETTLE_EVERY == 0):
@@ -196,11 +196,11 @@ def _read(
 
 
 @inlined
-def _count_entries(entries: Any, i: int, weight: float, seen: Array, columns: Columns) -> None:
+def _count_entries(entries: Any, i: int, weight: float, visited: Array, columns: Columns) -> None:
     for position in entries.span(i):
         j, value = entries.entry(i, position)
         columns.stored[j] += weight * (entries.aligned() or value != 0)
-        seen[j] = True
+        visited[j] = True
 
 
 @inlined_loop

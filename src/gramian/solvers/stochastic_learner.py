@@ -55,7 +55,7 @@ class Learner:
         constant, automatic, average = self.kind = kind
         self.table = np.zeros((len(Columns._fields), len(start) - 1))
         #: The columns that may have moved, and those that have a centre.
-        self.seen, self.centred = np.full(len(start) - 1, not automatic), np.empty(0, np.intp)
+        self.visited, self.centred = np.full(len(start) - 1, not automatic), np.empty(0, np.intp)
         self.tallies = np.zeros(1, TALLY)
         self.tally["intercept"], self.tally["curvature"] = constant * start[0], 1.0
         self.columns.coef[:] = start[1:]
@@ -78,7 +78,7 @@ class Learner:
     def copy(self) -> Self:
         twin = copy(self)
         twin.table, twin.tallies = self.table.copy("K"), self.tallies.copy()
-        twin.seen = self.seen.copy()
+        twin.visited = self.visited.copy()
         return twin
 
     def resumed(self) -> Self:
@@ -92,7 +92,7 @@ class Learner:
     def coef(self, penalty: Penalty) -> Floats:
         """The intercept and the slopes as they stand, in the caller's units."""
         twin = self.copy()
-        twin.seen[:] = True
+        twin.visited[:] = True
         twin._catch_up(_of_slopes(penalty))
         columns, tally = twin.columns, twin.tally
         intercept, coef = tally["intercept"], columns.coef
@@ -141,7 +141,7 @@ class Learner:
             stop_if_abandoned()
             count = int(min(most, self.stage_end - int(self.tally["rows"])))
             part, order = order[:count], order[count:]
-            state = self.centred, self.seen, columns, self.tallies, penalty, self.steps
+            state = self.centred, self.visited, columns, self.tallies, penalty, self.steps
             learn(entries, loss.fields, targets, part, *state)
             if self.tally["rows"] == self.stage_end:
                 self._next_stage(penalty)
@@ -168,9 +168,9 @@ class Learner:
             self.columns.owed_down[:] = self.columns.owed_up[:] = 0
 
     def _catch_up(self, penalty: Penalty) -> Indices:
-        seen = np.flatnonzero(self.seen)
-        kernels.catch_up(seen, self.columns, self.tallies, penalty, self.steps)
-        return seen
+        moved = np.flatnonzero(self.visited)
+        kernels.catch_up(moved, self.columns, self.tallies, penalty, self.steps)
+        return moved
 
     def _next_stage(self, penalty: Penalty) -> None:
         tally, steps, seen = self.tally, self.steps, int(self.tally["rows"])
