@@ -308,3 +308,8 @@ def test_a_fit_that_a_bound_holds_back_has_no_test_against_a_smaller_one():
     assert "p_value" not in model.statistics
     with pytest.raises(ValueError, match="bound"):
         model.compare(gramian.fit("y ~ 1", LONE))
+
+
+def test_a_column_named_like_a_pattern_is_refused_by_name():
+    with pytest.raises(ValueError, match=r"'\^a\$' for a pattern\. Rename"):
+        gramian.fit("y ~ .", {"y": [1, 2, 4], "^a$": [1, 2, 3]})

@@ -69,6 +69,8 @@ class _Header:
 
     def position(self, name: str) -> int:
         header, where = self.part.header, self.part.name
+        if name.startswith("^") and name.endswith("$"):
+            raise ValueError(f"Polars takes the column name {name!r} for a pattern. Rename it.")
         alike = self._alike.get(folded(name), [])
         found = [j for j in alike if header[j] == name] or [
             j for j in alike if header[j] not in self._hints or name not in self._hints
