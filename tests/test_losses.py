@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 from sklearn.metrics import mean_tweedie_deviance
 
 from gramian.losses import Gamma, Huber, Logistic, Poisson, Softmax, Squared, Tweedie, tweedie
@@ -73,3 +74,9 @@ def test_exp_at_the_extremes():
         [elementary.exp(x) for x in (-np.inf, -800.0, 800.0, np.inf, np.nan)],
         [0, 0, np.inf, np.inf, np.nan],
     )
+
+
+@pytest.mark.parametrize("shape", [(0, 3), (3,), (700, 3)])
+def test_softmax_probabilities_match_scipy(shape):
+    eta = np.random.default_rng(0).standard_normal(shape) * 100
+    assert_allclose(Softmax(3).mean(eta), special.softmax(eta, axis=-1), rtol=1e-14, atol=1e-300)

@@ -14,6 +14,7 @@ from gramian.runtime.compiler import inlined_loop, kernel
 from gramian.runtime.elementary import exp, log1p
 
 _TINY = 1e-300
+_TILE = 256
 
 
 @dataclass(frozen=True)
@@ -94,13 +95,16 @@ def _odds(eta: Floats, below_top: Floats, odds: Floats) -> None:
 @kernel
 def _probabilities(eta: Floats) -> Floats:
     out, n_classes = np.empty(eta.shape), eta.shape[1]
-    _odds(eta, np.empty(eta.size), out.reshape(-1))
-    for i in range(len(out)):
-        total = 0.0
-        for k in range(n_classes):
-            total += out[i, k]
-        for k in range(n_classes):
-            out[i, k] /= total
+    below_top = np.empty(min(len(eta), _TILE) * n_classes)
+    for start in range(0, len(eta), _TILE):
+        odds = out[start : start + _TILE]
+        _odds(eta[start : start + _TILE], below_top, odds.reshape(-1))
+        for i in range(len(odds)):
+            total = 0.0
+            for k in range(n_classes):
+                total += odds[i, k]
+            for k in range(n_classes):
+                odds[i, k] /= total
     return out
 
 
