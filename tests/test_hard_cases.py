@@ -342,3 +342,15 @@ def test_exposure_clipped_to_nearly_zero():
     assert_allclose(
         coefficients(model), coefficients(g.PoissonRegressor(alpha=0).fit(Z[~idle], yc[~idle]))
     )
+
+
+@pytest.mark.filterwarnings("ignore::gramian.ConvergenceWarning")  # The gap asked for is rounding.
+@pytest.mark.parametrize("solver", ["lbfgs", "cg", "cd", "newton"])
+@pytest.mark.parametrize("model", [g.GammaRegressor(), g.TweedieRegressor(power=1.5)])
+def test_a_perfect_glm_fit_whose_loss_rounds_to_zero(model, solver):
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((4, 3))
+        means = np.exp(X @ rng.standard_normal(3))
+        fitted = clone(model).set_params(alpha=0, solver=solver, tol=1e-12).fit(X, means)
+        assert_allclose(fitted.predict(X), means, rtol=1e-6)

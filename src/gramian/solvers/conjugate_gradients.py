@@ -80,7 +80,8 @@ class ConjugateGradients(RowCurvatures):
                 remainder = min(remainder, abs(objective - gain) + 1e-14 * objective)
             if remainder <= goal or iterations == self.limit:
                 break
-            if not exact and gain > goal and size <= first_size * min(0.05, gain / objective):
+            forcing = min(0.05, gain / objective) if objective > 0 else 0.05
+            if not exact and gain > goal and size <= first_size * forcing:
                 break
             curvature = _advance(change, residual, direction, self.multiply(direction), l2, size)
             if not curvature > 0:
