@@ -198,6 +198,13 @@ class InMemory(Source):
         edges = [self.n_rows * k // count for k in range(count + 1)]
         return fold(lambda span: function(self._rows(slice(*span))), list(pairwise(edges)))
 
+    def sum_bands(self, function: Callable[[slice], Array]) -> Array:
+        """Add up a matrix with a side for each row, over bands of the columns after column 0."""
+        count = 2 + 2 * int(self.size / max(2e6, 8 * self.n_rows**2))
+        edges = np.unique(np.linspace(1, self.width, count + 1).astype(int))
+        self.meter.values += self.size
+        return fold(function, [slice(*span) for span in pairwise(edges)])
+
     @property
     def whole(self) -> Rows:
         """All rows as one block."""

@@ -6,15 +6,13 @@ The factor only proposes steps. A duality gap from the data as given judges the 
 import math
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from gramian.arrays import Array, Floats, reciprocal
 from gramian.data.dense import Dense
-from gramian.data.source import InMemory, Rows
-from gramian.runtime.threads import fold
+from gramian.data.source import Rows
 from gramian.solvers.objective import Objective
 from gramian.solvers.problem import LARGEST_MATRIX, Problem
 from gramian.solvers.roots import solve_upper, upper_root
@@ -101,7 +99,8 @@ def _by_rows(problem: Problem, l2: Floats, dtype: type) -> Iterator[_Corrected]:
     data, scales = problem.data.in_memory(), reciprocal(l2)
     weights = data.whole.weights / data.total_weight
     residuals = targets = data.whole.shifted_targets(data.target_shift)[:, 0]
-    upper = upper_root(_row_products(data, scales, dtype), 1 / weights)
+    products = data.sum_bands(partial(_row_products, cast(Dense, data.X), scales, dtype))
+    upper = upper_root(products, 1 / weights)
     if upper is None:
         return
     level = solve_upper(upper, np.ones(data.n_rows))
@@ -125,17 +124,10 @@ def _column_products(dtype: type, rows: Rows) -> Array:
     return _products(rows.X.to_array(dtype), rows.weights)
 
 
-def _row_products(data: InMemory, scales: Floats, dtype: type) -> Array:
-    X = cast(Dense, data.X)
-
-    def band(span: tuple[int, int]) -> Array:
-        columns = slice(*span)
-        design = Dense(X.values[:, columns], X.shift[columns]).to_array(dtype)
-        return _products(design.T, np.append(0.0, scales[1:][columns]))
-
-    count = 2 + 2 * int(data.size / max(2e6, 8 * data.n_rows**2))
-    data.meter.values += data.size
-    return fold(band, list(pairwise(np.linspace(0, data.width - 1, count + 1).astype(int))))
+def _row_products(X: Dense, scales: Floats, dtype: type, band: slice) -> Array:
+    given = slice(band.start - 1, band.stop - 1)
+    design = Dense(X.values[:, given], X.shift[given]).to_array(dtype)
+    return _products(design.T, np.append(0.0, scales[band]))
 
 
 def _products(design: Array, weights: Floats) -> Array:

@@ -4,7 +4,6 @@ Such an optimum is a combination of the rows. So X can give way to any L with L 
 """
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from gramian.data import statistics
 from gramian.data.dense import Dense
 from gramian.data.source import InMemory
 from gramian.penalty import elastic_net
-from gramian.runtime.threads import fold
 from gramian.solvers.factor import cholesky
 from gramian.solvers.problem import LARGEST_MATRIX, Problem
 from gramian.solvers.solution import Solution
@@ -124,11 +122,8 @@ def _by_qr(data: InMemory, scales: Floats) -> _Root:
 def _row_products(data: InMemory, scales: Floats) -> Floats:
     """design @ diag(scales) @ design.T, a band of columns at a time."""
 
-    def band(span: tuple[int, int]) -> Floats:
-        columns = np.append(0, np.arange(*span))
+    def band(span: slice) -> Floats:
+        columns = np.append(0, np.arange(span.start, span.stop))
         return data.X.take(columns).transposed().gram(scales[columns])
 
-    count = max(2, int(data.size / max(1e6, 4 * data.n_rows**2)))
-    edges = np.unique(np.linspace(1, data.width, count + 1).astype(int))
-    data.meter.values += data.size
-    return fold(band, list(pairwise(edges)))[1:, 1:]
+    return data.sum_bands(band)[1:, 1:]
