@@ -76,13 +76,14 @@ class ColumnTypes:
         if self.trusted[0] == cells.POINT and not parts.first.declares_types:
             self.spellings |= dict.fromkeys(cells.plain_numbers(sample.rows, names), cells.POINT)
         rest = [name for name in names if name not in self.spellings]
+        like_values = cells.like_values([sample.rows[name] for name in rest])
         for survey in survey_columns([sample], rest, self.trusted, parts.first.declares_types):
             name = survey.column
             with suppress(ValueError):
                 self.spellings[name] = survey.verdict()
             if name not in self.spellings or not survey.cells:
                 doubtful.append(name)
-            elif self.spellings[name] == TEXT and not cells.like_values([sample.rows[name]]):
+            elif self.spellings[name] == TEXT and name not in like_values:
                 self.presumed_text.add(name)
         return doubtful
 
