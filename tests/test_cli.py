@@ -215,7 +215,9 @@ def test_commands_load_only_what_they_need(run):
     assert "houses.csv" in run("fit", "--help").out
     assert not loaded_by("--help") & {"numpy", "polars", "numba", "rich"}
     unwanted = {"sklearn", "matplotlib", "scipy.stats", "pandas", "pyarrow", "jinja2", "rich.text"}
-    assert not loaded_by("fit", "data.csv", FORMULA) & unwanted
+    assert not loaded_by("fit", "data.csv", FORMULA, "--save", "model.json") & unwanted
+    unwanted |= {"numba", "scipy.linalg", "scipy.special", "scipy.sparse"}
+    assert not loaded_by("predict", "model.json", "data.csv") & unwanted
 
 
 def test_the_copy_of_standard_input_is_removed(tmp_path):

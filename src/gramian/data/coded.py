@@ -60,6 +60,15 @@ class Coded(Block):
     def gram_cost(self) -> float:
         return self.numbers.gram_cost + self.codes.shape[1] * (2 + 0.5 * self.row_size)
 
+    def matvec(self, coef: Floats) -> Floats:
+        if self.codes.flags.c_contiguous:
+            return super().matvec(coef)
+        product = self.numbers.matvec(coef[np.append(0, self.places + 1)])
+        by_code = np.concatenate([coef[1:], np.zeros_like(coef[:1])])
+        for codes in self.codes.T:
+            product += by_code[codes]
+        return product
+
     def gram(self, weights: Floats, beside: Floats | None = None) -> Floats:
         beside = np.empty((self.n_rows, 0)) if beside is None else beside
         size = self.width + beside.shape[1]

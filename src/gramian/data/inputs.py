@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn, cast
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from gramian.arrays import Array, Floats
 from gramian.data.batches import is_dask
@@ -27,7 +27,7 @@ def as_block(X: Any) -> Block:
         return Remote(X)
     device = type(X) is not np.ndarray and on_device(X)
     if not device and (type(X) is not np.ndarray or X.dtype.kind not in "fiub"):
-        X = X if sparse.issparse(X) and X.dtype.kind != "c" else as_numbers("X", X)
+        X = X if scipy.sparse.issparse(X) and X.dtype.kind != "c" else as_numbers("X", X)
     if X.ndim != 2 or 0 in X.shape:
         raise ValueError(
             f"X must be a matrix with at least one row and one column, but its shape is {X.shape}."

@@ -12,7 +12,7 @@ from gramian.runtime.compiler import kernel
 
 def interleave(columns: Sequence[Array], out: Floats) -> None:
     """out[:, j] = columns[j]. A column at a time would sweep all of `out` for each."""
-    if out.size <= FEW or len(columns) < 4:
+    if out.size <= FEW or len(columns) < 4 or not out.flags.c_contiguous:
         for j, column in enumerate(columns):
             out[:, j] = column
         return

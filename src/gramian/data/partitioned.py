@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from gramian.arrays import Array, Indices
 from gramian.data.batches import Batches
@@ -155,7 +155,7 @@ def _like(model: Any, X: Any) -> Any:
         np.append(columns.astype(np.intp), np.tile(shifted, X.n_rows)),
     )
     values = np.pad(values, (0, X.n_rows * len(shifted)))
-    matrix = sparse.csr_array((values, places), (X.n_rows, X.width - 1))
+    matrix = scipy.sparse.csr_array((values, places), (X.n_rows, X.width - 1))
     return Sparse(Sparse.from_scipy(matrix).given, model.shift, model.constant)
 
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
+import scipy
 
 from gramian.arrays import Array, Floats, ones
 from gramian.data.block import Block
@@ -32,7 +32,9 @@ class Encoded(NamedTuple):
     complete: Array
 
 
-def encode(design: Design, frame: pl.DataFrame, shift: Floats | None = None) -> Encoded:
+def encode(
+    design: Design, frame: pl.DataFrame, shift: Floats | None = None, order: Literal["C", "F"] = "C"
+) -> Encoded:
     """The block of these rows: dense, with codes for large categories, or sparse if it must be.
 
     The block's numbers take their `shift`, which has an entry for each column, unless it is sparse.
@@ -44,7 +46,8 @@ def encode(design: Design, frame: pl.DataFrame, shift: Floats | None = None) -> 
     fixed, moving = [e for e in stored if not e.steps], [e for e in stored if e.steps]
     is_sparse = any(entry.factors for entry in moving)  # Codes can stand only for ones.
     valued = fixed + moving if is_sparse else fixed
-    values, places = np.empty((n_rows, len(valued))), np.empty((n_rows, len(moving)), np.int32)
+    values = np.empty((n_rows, len(valued)), np.float64, order)
+    places = np.empty((n_rows, len(moving)), np.int32, order)
     step = max(_RUN_VALUES // max(len(stored), 1), _LEAST_RUN)
 
     def fill(start: int) -> None:
@@ -101,7 +104,9 @@ def encode_indexed(design: IndexedDesign, matrix: Any) -> Block:
     kept = known[places] == matrix.indices
     starts = np.append(0, np.cumsum(kept))[matrix.indptr]
     shape = (matrix.shape[0], design.width - 1)
-    return Sparse.from_scipy(sparse.csr_array((matrix.data[kept], places[kept], starts), shape))
+    return Sparse.from_scipy(
+        scipy.sparse.csr_array((matrix.data[kept], places[kept], starts), shape)
+    )
 
 
 def fill_numbers(frame: pl.DataFrame, inputs: Iterable[Input]) -> pl.DataFrame:
@@ -141,6 +146,6 @@ def _compress(values: Floats, fixed: Array, moving: Array, n_columns: int) -> Sp
     places = np.hstack([np.broadcast_to(fixed.astype(np.int32), (len(values), len(fixed))), moving])
     kept = (places >= 0) & (values != 0)
     starts = np.append(0, np.cumsum(kept.sum(axis=1)))
-    matrix = sparse.csr_array((values[kept], places[kept], starts), (len(values), n_columns))
+    matrix = scipy.sparse.csr_array((values[kept], places[kept], starts), (len(values), n_columns))
     matrix.sort_indices()
     return Sparse.from_scipy(matrix)

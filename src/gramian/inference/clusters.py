@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.data.partitioned import Batch, Partitioned
@@ -69,7 +69,7 @@ class _Grouped:
     @classmethod
     def of(cls, labels: Array, values: Floats) -> "_Grouped":
         found, places = np.unique(labels, return_inverse=True)
-        members = sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1)))
+        members = scipy.sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1)))
         return cls(found, members @ values)
 
     def __iadd__(self, other: "_Grouped") -> "_Grouped":

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-from scipy import linalg, special
+import scipy
 
 from gramian.arrays import Floats, Indices
 from gramian.data.source import Rows, Source
@@ -91,7 +91,7 @@ def condition_number(fit: Inference) -> float | None:
     upper, _ = _slopes_root(fit)
     if not len(upper):
         return None
-    values = linalg.svdvals(upper / np.linalg.norm(upper, axis=0))
+    values = scipy.linalg.svdvals(upper / np.linalg.norm(upper, axis=0))
     return float(values[0] / values[-1])
 
 
@@ -149,7 +149,7 @@ def _row_values(fit: Inference, rows: Rows) -> Floats:
     loss, y, eta = fit.loss, rows.y, rows.eta(with_first_class(fit.centred))
     pearson = leverage = np.full(len(y), np.nan)
     if loss.shape:
-        halves = -special.log_softmax(eta, axis=1)[np.arange(len(y)), y.astype(np.intp)]
+        halves = -scipy.special.log_softmax(eta, axis=1)[np.arange(len(y)), y.astype(np.intp)]
         fitted, y = np.exp(-halves), np.ones(len(y))
     else:
         fitted, halves = loss.mean(eta), loss.specialise(_row_losses)(loss.fields, y, eta)

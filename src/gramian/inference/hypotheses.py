@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import special
+import scipy
 
 from gramian import errors
 from gramian.arrays import Floats
@@ -24,9 +24,9 @@ def judge(chi_squared: float, df: float, df_residual: float = np.inf) -> Test:
     """Refer a statistic to chi-squared, or to F if its dispersion was estimated."""
     chi_squared = max(float(chi_squared), 0.0)
     if np.isinf(df_residual):
-        return Test(chi_squared, df, None, float(special.chdtrc(df, chi_squared)))
+        return Test(chi_squared, df, None, float(scipy.special.chdtrc(df, chi_squared)))
     ratio = chi_squared / df
-    return Test(ratio, df, df_residual, float(special.fdtrc(df, df_residual, ratio)))
+    return Test(ratio, df, df_residual, float(scipy.special.fdtrc(df, df_residual, ratio)))
 
 
 def term_tests(fit: Inference, type: int = 2, covariance: Covariance | None = None) -> pl.DataFrame:

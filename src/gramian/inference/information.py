@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy import linalg, special
+import scipy
 
 from gramian.arrays import Floats, Indices
 from gramian.data import statistics
@@ -68,7 +68,9 @@ def _without_hollows(tangent: Floats, secant: Floats) -> Floats:
 
     The loss's own is next to nothing there, and would make the errors absurd.
     """
-    _, shares, directions = np.linalg.svd(linalg.solve_triangular(secant, tangent.T, trans="T").T)
+    _, shares, directions = np.linalg.svd(
+        scipy.linalg.solve_triangular(secant, tangent.T, trans="T").T
+    )
     if shares[-1] ** 2 >= _HOLLOW:
         return tangent
     shares[shares**2 < _HOLLOW] = 1
@@ -157,16 +159,16 @@ def _residuals(centred: Floats, rows: Rows) -> Floats:
 
 def _bandwidth(data: Source, quantile: float, centred: Floats) -> float:
     """Hall and Sheather's bandwidth, on the scale of the residuals."""
-    z = special.ndtri(quantile)
+    z = scipy.special.ndtri(quantile)
     shape = 1.5 * _normal_density(z) ** 2 / (2 * z**2 + 1)
-    reach = (special.ndtri(0.975) ** 2 * shape / data.n_rows) ** (1 / 3)
+    reach = (scipy.special.ndtri(0.975) ** 2 * shape / data.n_rows) ** (1 / 3)
     while reach >= min(quantile, 1 - quantile):
         reach /= 2
     residuals = data.collect(partial(_residuals, centred))
     deviation = residuals.std(ddof=int(len(residuals) > 1))
     middle = np.ptp(np.quantile(residuals, [0.25, 0.75])) / 1.34
     spread = middle if 1e-6 * deviation < middle < deviation else deviation
-    return max(spread * np.ptp(special.ndtri([quantile - reach, quantile + reach])), 1e-100)
+    return max(spread * np.ptp(scipy.special.ndtri([quantile - reach, quantile + reach])), 1e-100)
 
 
 def _densities(centred: Floats, bandwidth: float, rows: Rows) -> Floats:

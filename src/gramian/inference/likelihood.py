@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln, xlogy
+import scipy
 
 from gramian.arrays import Floats
 from gramian.data import statistics
@@ -121,7 +121,7 @@ def _sums(loss: Loss, centred: Floats, rows: Rows) -> Floats:
     if not has_unit_dispersion(loss):
         pearson = np.sum(slopes**2 / expected_curvatures(loss, centred, rows))
     if isinstance(loss, Poisson):
-        constant = weights @ (xlogy(y, y) - y - gammaln(y + 1))
+        constant = weights @ (scipy.special.xlogy(y, y) - y - _log_factorial(y))
     elif isinstance(loss, Gamma):
         constant = -weights @ np.log(y)
     elif isinstance(loss, Logistic):
@@ -129,14 +129,20 @@ def _sums(loss: Loss, centred: Floats, rows: Rows) -> Floats:
         shares = (y > 0) & (y < 1)
         trials, y = weights[shares], y[shares]
         entropy = float(trials @ binary_entropy(y))
-        ways = gammaln(trials + 1) - gammaln(trials * y + 1) - gammaln(trials * (1 - y) + 1)
+        ways = (
+            _log_factorial(trials) - _log_factorial(trials * y) - _log_factorial(trials * (1 - y))
+        )
         total, constant = total - entropy, ways.sum() - entropy
     return np.array([2 * total, pearson, constant])
 
 
+def _log_factorial(x: Floats) -> Floats:
+    return scipy.special.gammaln(x + 1)
+
+
 def binary_entropy(y: Floats) -> Floats:
     """The logistic loss of a perfect fit, which is not zero for a share."""
-    return -xlogy(y, y) - xlogy(1 - y, 1 - y)
+    return -scipy.special.xlogy(y, y) - scipy.special.xlogy(1 - y, 1 - y)
 
 
 def _null_deviance(data: Source, loss: Loss) -> float:
@@ -169,5 +175,7 @@ def _log_likelihood(data: Source, loss: Loss, deviance: float, constant: float) 
         return (constant - data.n_rows * (math.log(2 * math.pi * deviance / data.n_rows) + 1)) / 2
     if isinstance(loss, Gamma):
         shape = data.total_weight / deviance
-        return constant + data.total_weight * (shape * (math.log(shape) - 1) - gammaln(shape) - 0.5)
+        return constant + data.total_weight * (
+            shape * (math.log(shape) - 1) - math.lgamma(shape) - 0.5
+        )
     return math.nan

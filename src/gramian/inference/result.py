@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+import scipy
 
 from gramian import losses
 from gramian.arrays import Floats, Indices
@@ -125,7 +125,7 @@ class Inference:
         size = len(self.upper)
         root = np.zeros((*self.centred.shape, size))
         if size:
-            inverse = dtrtri(self.upper)[0]
+            inverse = scipy.linalg.lapack.dtrtri(self.upper)[0]
             root[self.basis] = inverse.reshape(len(self.basis), *root.shape[1:])
         return root
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import special
+import scipy
 
 from gramian.arrays import Array, Floats
 from gramian.data import inputs
@@ -55,7 +55,7 @@ def table(
             "estimate": (restate(estimate), ~np.isin(columns, fit.aliased)),
             "std_error": (error, has_error),
             "statistic": (statistic, has_test),
-            "p_value": (2 * special.stdtr(covariance.df, -np.abs(statistic)), has_test),
+            "p_value": (2 * scipy.special.stdtr(covariance.df, -np.abs(statistic)), has_test),
             "conf_low": (restate(estimate - margin), has_limits),
             "conf_high": (restate(estimate + margin), has_limits),
         }
@@ -134,4 +134,4 @@ def _critical_value(fit: Inference, covariance: Covariance, level: float) -> flo
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, but it is {level!r}.")
     # Like R's confint.default, Gamma and Tweedie limits are normal although their tests use t.
     df = np.inf if isinstance(fit.loss, LogLink) else covariance.df
-    return float(-special.stdtrit(df, (1 - level) / 2))
+    return float(-scipy.special.stdtrit(df, (1 - level) / 2))

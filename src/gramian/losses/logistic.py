@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from scipy.special import expit, logit
+import numpy as np
+import scipy
 
 from gramian.arrays import Array, Floats, ones, zeros
 from gramian.losses.base import Loss, require
@@ -28,16 +29,17 @@ class Logistic(Loss):
         return surprise * eta + log1p(odds), slope, unlikely * (1 - unlikely)
 
     def link(self, mean: Any) -> Any:
-        return logit(mean)
+        return scipy.special.logit(mean)
 
     def mean(self, eta: Floats) -> Floats:
-        return expit(eta)
+        with np.errstate(over="ignore"):
+            return 1 / (1 + np.exp(-eta))
 
     def fisher(self, eta: Floats) -> Floats:
         return self.evaluate(zeros(len(eta)), eta, ones(len(eta)))[2]  # It does not depend on y.
 
     def held_out_deviance(self, y: Floats, eta: Floats, weights: Floats) -> float:
-        limit = -logit(LEAST_PROBABILITY)
+        limit = -self.link(LEAST_PROBABILITY)
         return super().held_out_deviance(y, eta.clip(-limit, limit), weights)
 
     def check(self, y: Array) -> None:

@@ -21,7 +21,6 @@ from gramian.io.locate import is_svmlight
 from gramian.io.tables import open_table
 from gramian.model.record import Record
 from gramian.report.wording import listed
-from gramian.runtime.threads import use_threads
 
 # A value is far outside the training range once it is this many widths of it beyond an end.
 _FAR = 0.5
@@ -81,7 +80,8 @@ def _read_rows(
         restore_numbers(frame[n]) for n in numeric if frame[n].dtype == pl.String
     )
     _check_kinds(design, frame)
-    encoded = blocks.encode(design, frame, shift)
+    # One product cannot repay a copy into rows, and one by columns needs no kernel.
+    encoded = blocks.encode(design, frame, shift, "F")
     _warn_if_far(design, frame)
     return encoded, None if weight is None else numbers(frame[weight])
 
@@ -104,8 +104,7 @@ def _means(fit: Inference, rows: Encoded) -> Floats:
         return np.empty((0, *fit.loss.shape))
     # Shifted columns keep a timestamp from cancelling against the intercept.
     coef = fit.restate(fit.centred, block.shift)
-    with use_threads(None, block.n_rows * block.row_size):
-        eta = inputs.product(block, with_first_class(coef))
+    eta = inputs.product(block, with_first_class(coef))
     with np.errstate(over="ignore", invalid="ignore"):
         eta += 0.0 if rows.offset is None else rows.offset
         unknown = _unknown(rows, eta)

@@ -1,15 +1,12 @@
-"""The project's only doors into Numba."""
+"""The project's only doors into Numba. It takes long to start, so it waits for the first kernel."""
 
 import inspect
 import zlib
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, cast
-
-import numba
-from numba.extending import overload_method, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
@@ -31,16 +28,46 @@ _SHARED_SOURCES = (
     "io/faults.py",
 )
 _methods: dict[str, dict[type, Any]] = {}
+#: What Numba has yet to be told. Each kernel tells it before its own first call.
+_registrations: list[Callable[[], Any]] = []
+
+
+class _Deferred:
+    """Stands for a compiled function until it is first called, from Python or from a kernel."""
+
+    def __init__(self, function: Any, compile: Callable[[Any], Any]) -> None:
+        self.py_func, self._compile, self._compiled = function, compile, None
+        self.__name__, self.__doc__ = function.__name__, function.__doc__
+
+    def __call__(self, *arguments: Any, **named: Any) -> Any:
+        return (self._compiled or self._hand_over())(*arguments, **named)
+
+    @property
+    def _numba_type_(self) -> Any:
+        compiled, context = self._hand_over(), _numba().core.registry.cpu_target.typing_context
+        context.refresh()
+        return context.resolve_value_type(compiled)
+
+    def _hand_over(self) -> Any:
+        with _numba().core.compiler_lock.global_compiler_lock:
+            if self._compiled is None:
+                while _registrations:
+                    _registrations.pop()()
+                self._compiled = self._compile(self.py_func)
+                home = self.py_func.__globals__
+                if home.get(self.__name__) is self:  # Calls by that name need no go-between.
+                    home[self.__name__] = self._compiled
+        return self._compiled
 
 
 def kernel(function: Function) -> Function:
     """Compile a serial loop that releases the GIL, and keep it on disk where that is possible."""
-    return _cached(function, _REORDER)
+    return cast(Function, _Deferred(function, partial(_cached, fastmath=_REORDER)))
 
 
 def exact_kernel(function: Function) -> Function:
     """A kernel whose arithmetic runs exactly as written."""
-    return _cached(function, False)
+    return cast(Function, _Deferred(function, partial(_cached, fastmath=False)))
 
 
 def inlined(function: Function) -> Function:
@@ -48,19 +75,26 @@ def inlined(function: Function) -> Function:
 
     It must not create or return an array.
     """
-    return cast(Function, numba.njit(**_INLINE)(function))
+    return cast(Function, _Deferred(function, partial(_jit, **_INLINE)))
 
 
 def inlined_loop(function: Function) -> Function:
     """An inlined helper whose sums may be reordered. Only kernels get its compiled form."""
-    return cast(Function, register_jitable(**{**_INLINE, "fastmath": _REORDER})(function))
+    options = {**_INLINE, "fastmath": _REORDER}
+    _registrations.append(lambda: _numba().extending.register_jitable(**options)(function))
+    return function
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """A helper that emits its own instructions."""
+    return _Deferred(function, lambda source: _numba().extending.intrinsic(source))
 
 
 @cache
 def uncached(compiled: Function) -> Function:
     """A kernel's twin for argument types that a later process might not be able to import."""
     source = compiled.py_func  # type: ignore[attr-defined]
-    return cast(Function, numba.njit(fastmath=_REORDER, **_OPTIONS)(source))
+    return cast(Function, _Deferred(source, partial(_jit, fastmath=_REORDER, **_OPTIONS)))
 
 
 def compiled_methods(record: Class) -> Class:
@@ -76,14 +110,30 @@ def compiled_methods(record: Class) -> Class:
 
 def expose_method(record: type, name: str, method: Any) -> None:
     """Make `method` the compiled method `name` of the NamedTuple class `record`."""
-    if name not in _methods:
-        # Numba consults only one overload for each name, so that one must serve every class.
-        @wraps(method)
-        def select(self: Any, *arguments: Any) -> Any:
-            return _methods[name].get(self.instance_class)
 
-        overload_method(numba.types.BaseNamedTuple, name, jit_options=_INLINE, strict=False)(select)
+    # Numba consults only one overload for each name, so that one must serve every class.
+    @wraps(method)
+    def select(self: Any, *arguments: Any) -> Any:
+        return _methods[name].get(self.instance_class)
+
+    def overload() -> None:
+        owner, options = _numba().types.BaseNamedTuple, {"jit_options": _INLINE, "strict": False}
+        _numba().extending.overload_method(owner, name, **options)(select)
+
+    if name not in _methods:
+        _registrations.append(overload)
     _methods.setdefault(name, {})[record] = method
+
+
+def _numba() -> Any:
+    # Only the package itself: a second thread then waits for all of it to load.
+    import numba
+
+    return numba
+
+
+def _jit(function: Any, **options: Any) -> Any:
+    return _numba().njit(**options)(function)
 
 
 def _cached(function: Any, fastmath: set[str] | bool) -> Any:
@@ -93,9 +143,9 @@ def _cached(function: Any, fastmath: set[str] | bool) -> Any:
     stamped.__doc__ = function.__doc__
     stamped.__qualname__ = f"{function.__qualname__}_{_stamp()}"
     try:
-        return numba.njit(cache=True, fastmath=fastmath, **_OPTIONS)(stamped)
+        return _jit(stamped, cache=True, fastmath=fastmath, **_OPTIONS)
     except RuntimeError:  # No writable cache folder.
-        return numba.njit(fastmath=fastmath, **_OPTIONS)(stamped)
+        return _jit(stamped, fastmath=fastmath, **_OPTIONS)
 
 
 @cache

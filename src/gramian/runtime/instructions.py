@@ -1,18 +1,18 @@
 """Processor instructions that Numba does not expose."""
 
+import os
 from itertools import chain
 from typing import Any
 
-import numba
 from llvmlite import binding, ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+
+from gramian.runtime.compiler import intrinsic
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
 def _has_wide_registers() -> bool:
-    features = numba.config.CPU_FEATURES
+    features = os.environ.get("NUMBA_CPU_FEATURES")
     return "+avx512f" in (
         binding.get_host_cpu_features().flatten() if features is None else features
     )
@@ -27,6 +27,7 @@ CACHE_LINE = 64
 @intrinsic
 def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once."""
+    from numba.core import types
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fma(*arguments)
@@ -37,6 +38,7 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start loading the memory `offset` bytes into an array. Any offset is safe."""
+    from numba.core import types
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
@@ -46,6 +48,8 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
 
 
 def _emit_prefetch(builder: Any, pointer: Any, offset: Any) -> None:
+    from numba.core import cgutils
+
     address = cgutils.pointer_add(builder, pointer, offset, cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
@@ -63,6 +67,8 @@ def add_tile(
 
     `ahead` is how many bytes beyond its reads to prefetch in `left` and in `right`.
     """
+    from numba.core import cgutils, types
+
     vector = ir.VectorType(ir.DoubleType(), _LANES)
     pair = types.containers.UniTuple(types.intp, 2)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gramian.arrays import Floats, Indices
 from gramian.data.dense import Dense
@@ -73,10 +73,10 @@ def _orthogonalised(
     rows = problem.data.in_memory()
     # With this scale, the intercept's column stays as it is.
     upper, design = upper / upper[0, 0], rows.X.to_array()
-    design[:, basis] = linalg.solve_triangular(upper, design[:, basis].T, trans="T").T
+    design[:, basis] = scipy.linalg.solve_triangular(upper, design[:, basis].T, trans="T").T
     block = Dense(np.ascontiguousarray(design[:, 1:]), None, rows.X.constant)
     data = InMemory(block, rows.y, rows.weights, rows.offset, meter=rows.meter)
     for solution in solve(problem._replace(data=data), strengths, settings, None):
         centred = solution.coef.copy()
-        centred[basis] = linalg.solve_triangular(upper, centred[basis])
+        centred[basis] = scipy.linalg.solve_triangular(upper, centred[basis])
         yield solution._replace(coef=rows.uncentre(centred))

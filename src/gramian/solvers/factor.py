@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gramian.arrays import Floats, Indices
 from gramian.data.statistics import triangle
@@ -78,8 +78,10 @@ class Factor(NamedTuple):
             # pivoting keep the decomposition accurate when columns differ greatly in units.
             constraints = np.vstack([self.combination[sharing].T, np.eye(sharing.sum())])
             order = np.argsort(-np.abs(constraints).max(axis=1), kind="stable")
-            q, r, pivots = linalg.qr(constraints[order], mode="economic", pivoting=True)
-            least = q @ linalg.solve_triangular(r, coef[self.basis[sharing]][pivots], trans="T")
+            q, r, pivots = scipy.linalg.qr(constraints[order], mode="economic", pivoting=True)
+            least = q @ scipy.linalg.solve_triangular(
+                r, coef[self.basis[sharing]][pivots], trans="T"
+            )
             change[self.dependent] = least[np.argsort(order)][: len(self.dependent)]
             change[self.basis] = -self.combination @ change[self.dependent]
         return change
@@ -145,12 +147,14 @@ def from_triangle(root: Floats, noise: Floats, always_svd: bool = False) -> Fact
             return Factor(root, _all_columns(width), condition, "qr")
     first = int(root[0, 0] != 0)  # The intercept, if there is one, stays in the basis.
     scaled = root[first:, 1:] / np.where(noise[1:] > 0, noise[1:], 1.0)
-    rank = int((linalg.svdvals(scaled) > 1).sum())
-    pivots = linalg.qr(scaled, mode="r", pivoting=True)[1] if 0 < rank < width - 1 else range(rank)
+    rank = int((scipy.linalg.svdvals(scaled) > 1).sum())
+    pivots = (
+        scipy.linalg.qr(scaled, mode="r", pivoting=True)[1] if 0 < rank < width - 1 else range(rank)
+    )
     basis = np.array([0] * first + sorted(j + 1 for j in pivots[:rank]), np.intp)
     dependent = np.setdiff1d(np.arange(width), basis)
     q, upper = np.linalg.qr(root[:, basis])
-    combination = linalg.solve_triangular(upper, q.T @ root[:, dependent])
+    combination = scipy.linalg.solve_triangular(upper, q.T @ root[:, dependent])
     upper = np.ascontiguousarray(upper)
     condition, _ = triangular.condition(upper, noise[basis])
     return Factor(upper, basis, condition, "svd", dependent, combination)

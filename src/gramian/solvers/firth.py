@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, special
+import scipy
 
 from gramian.arrays import Floats
 from gramian.data import statistics
@@ -73,7 +73,7 @@ def _expand(data: Source, coef: Floats) -> _Point:
     upper = statistics.r_factor(data, partial(_weights, coef))
     upper = statistics.triangle(upper[:, first:])
     root = np.zeros((data.width, len(upper)))
-    root[first:] = linalg.solve_triangular(upper, np.eye(len(upper)))
+    root[first:] = scipy.linalg.solve_triangular(upper, np.eye(len(upper)))
     cost = 4 * data.X.gram_cost + data.X.pass_cost
     loss, score, hessian = data.sum(partial(_adjusted, coef, root), cost, root.size)
     step = np.linalg.lstsq(hessian, score)[0]
@@ -90,5 +90,5 @@ def _adjusted(coef: Floats, root: Floats, rows: Rows) -> tuple[float, Floats, Fl
     eta, whitened = rows.eta(coef), rows.X.matvec(root)
     loss, slopes, weights = _LOGISTIC.evaluate(rows.y, eta, rows.weights)
     leverages = weights * np.einsum("ij,ij->i", whitened, whitened)
-    score = (leverages * (0.5 - special.expit(eta)) - slopes) @ whitened
+    score = (leverages * (0.5 - scipy.special.expit(eta)) - slopes) @ whitened
     return loss, score, (whitened.T * (weights * (1 + leverages / rows.weights))) @ whitened

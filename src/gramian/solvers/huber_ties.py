@@ -7,7 +7,7 @@ rows lie on either side of its fit.
 from functools import partial
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.data.source import Rows, Source
@@ -46,7 +46,7 @@ def central(problem: Problem, solution: Solution) -> Solution:
     rates, directions = (matrix / np.where(sizes > 0, sizes, 1) for matrix in (rates, directions))
     change = directions @ _analytic_centre(weights, room, rates)
     # Dependent columns give directions that move no row. Keep the minimum norm along those.
-    idle = directions @ linalg.null_space(rates.T @ rates, 1e-12)
+    idle = directions @ scipy.linalg.null_space(rates.T @ rates, 1e-12)
     change -= idle @ np.linalg.lstsq(idle[1:], change[1:])[0]
     if mean_loss(data, loss, coef + change) > (1 + 1e-10) * mean_loss(data, loss, coef):
         return solution

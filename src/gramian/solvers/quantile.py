@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gramian.arrays import Floats, reciprocal
 from gramian.data import statistics
@@ -117,5 +117,5 @@ def _uncertainties(data: InMemory) -> Floats:
     """Roughly the square root of each row's leverage, from a few random directions."""
     upper = stable_root(statistics.gram(data)[: data.width, : data.width], np.zeros(data.width))
     noise = np.random.default_rng(0).standard_normal((data.width, 16))
-    directions = linalg.solve_triangular(upper, noise)
+    directions = scipy.linalg.solve_triangular(upper, noise)
     return data.collect(lambda rows: np.linalg.norm(rows.X.matvec(directions), axis=1) + 1e-150)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, spotrf
+import scipy
 
 from gramian.arrays import Array, Floats
 from gramian.data.statistics import triangle
@@ -17,7 +17,7 @@ def upper_root(matrix: Array, ridge: Floats | None = None) -> Array | None:
     work = matrix.copy()
     if ridge is not None:
         work.reshape(-1)[:: len(work) + 1] += ridge
-    factor = spotrf if work.dtype == np.float32 else dpotrf
+    factor = scipy.linalg.get_lapack_funcs("potrf", dtype=work.dtype)
     lower, failed = factor(work.T, 1, 1, 1) if len(work) else (work, 0)
     return None if failed else lower.T
 

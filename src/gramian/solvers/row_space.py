@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+import scipy
 
 from gramian.arrays import Floats, Indices, reciprocal
 from gramian.data import statistics
@@ -107,7 +107,7 @@ def _by_cholesky(data: InMemory, scales: Floats) -> _Root | None:
 
     def spread_out(coef: Floats) -> Floats:
         mixture = np.zeros((data.n_rows, *coef.shape[1:]))
-        mixture[factor.basis] = linalg.solve_triangular(factor.upper, coef)
+        mixture[factor.basis] = scipy.linalg.solve_triangular(factor.upper, coef)
         return (data.rmatvec(mixture).T * scales).T
 
     return _Root(columns, spread_out)
