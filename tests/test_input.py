@@ -234,8 +234,9 @@ def test_a_subclass_may_override_the_decision_function_as_in_scikit_learn():
 
 
 @pytest.mark.parametrize(("ratios", "axis"), [(None, ()), ((0.0,), (1,)), ((0.2, 0.8), (2,))])
-def test_legacy_attributes_have_an_axis_of_ratios_unless_they_are_none(ratios, axis):
-    model = g.LogisticRegressionCV(Cs=3, l1_ratios=ratios, use_legacy_attributes=True).fit(Z, yb)
+def test_legacy_attributes_have_an_axis_of_ratios_only_if_some_are_given(ratios, axis):
+    given = {"l1_ratios": ratios} if ratios else {}
+    model = g.LogisticRegressionCV(Cs=3, use_legacy_attributes=True, **given).fit(Z, yb)
     assert model.coefs_paths_[1].shape == (5, 3, *axis, 4)
     assert model.scores_[1].shape == model.n_iter_[0].shape == (5, 3, *axis)
 

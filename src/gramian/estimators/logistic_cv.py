@@ -26,6 +26,7 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
     """`LogisticRegression` with `C_` and `l1_ratio_` chosen by cross-validation.
 
     The default score is minus the log loss, with probabilities held 1e-5 from 0 and 1.
+    `l1_ratios=None` is the L2 penalty alone.
     `C_min_` and `C_1se_` are each rule's choice. `alphas`, `alphas_` and `alpha_` are the
     reciprocals of `Cs`, `Cs_` and `C_`: set `alphas` or `Cs`, not both. With `refit=False`, `C_`
     and `alpha_` are each the mean of the folds' choices, and so no longer reciprocals.
@@ -42,7 +43,7 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
     _: KW_ONLY
     Cs: Any = 10
     alphas: Any = 10
-    l1_ratios: Any = (0.0,)
+    l1_ratios: Any = None
     penalty: str = "deprecated"
     scoring: Any = "neg_log_loss"
     refit: bool = True
