@@ -156,7 +156,7 @@ def _iterate(
 def _solver(problem: Problem, settings: Settings, fits: int) -> PathSolver:
     name = settings.solver
     if automatic := name == "auto":
-        name, passes = _matrix_free(problem, fits)
+        name, passes = _matrix_free(problem, settings, fits)
         # Coordinate descent can crawl, so the exact method is worth it for as long as it is quick.
         easy = _is_very_sparse(problem.data) and problem.data.n_rows > 2 * problem.size
         quick = name == "cd" and problem.size <= _ALWAYS_EXACT / (1 + easy)
@@ -185,7 +185,7 @@ def _directly_if_need_be(
         yield solution
 
 
-def _matrix_free(problem: Problem, fits: int) -> tuple[str, float]:
+def _matrix_free(problem: Problem, settings: Settings, fits: int) -> tuple[str, float]:
     """The best solver that forms no Hessian, and the passes that it makes in the place of one."""
     if not problem.penalty.smooth:
         if _is_very_sparse(problem.data):
@@ -193,6 +193,8 @@ def _matrix_free(problem: Problem, fits: int) -> tuple[str, float]:
         return "cd", 300 * (fits if problem.is_least_squares else 1)
     if problem.is_least_squares:
         return "cg", 0
+    if settings.max_iter == 1:  # L-BFGS would have no earlier steps to learn from.
+        return "cg", 18
     name = "lbfgs" if problem.data.width < _WIDEST_FOR_LBFGS else "cg"
     return name, 3 if problem.loss.shape else 24
 

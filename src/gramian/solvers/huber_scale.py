@@ -96,9 +96,6 @@ def _alternate(
 ) -> tuple[Floats | None, float]:
     """One Newton step for each scale, for as long as the scale moves much."""
     coef, one_step = None, settings._replace(max_iter=1)
-    wide = problem.data.width > 2 * _NARROW and not problem.data.streams
-    if wide and settings.solver == "auto" and problem.penalty.smooth:
-        one_step = one_step._replace(solver="cg")  # So large a Hessian cannot repay a rough step.
     for _ in range(_MOST_ALTERNATIONS):
         coef = solve(at_scale(problem, epsilon, scale), one_step, coef).coef
         ratio = _Residuals.of(problem.data, coef, epsilon, scale).suggested / scale
