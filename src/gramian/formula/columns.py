@@ -1,6 +1,8 @@
 """A frame's columns as numbers or as labels, whatever their storage."""
 
 import datetime
+from functools import reduce
+from operator import or_
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +13,7 @@ from gramian.formula.tree import Expression, evaluate
 
 Kind: TypeAlias = Literal["number", "boolean", "time", "text"]
 _PER_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
+_POINTS = ".,"
 
 
 def kind_of(column: pl.Series) -> Kind:
@@ -70,7 +73,14 @@ def distinct(column: pl.Series) -> tuple[pl.Series, list[str]]:
 
 def as_whole(column: pl.Series) -> pl.Series:
     """As text, with "2" for "2.0": pandas writes that once a column has a missing value."""
-    return column.cast(pl.String).str.replace(r"^(-?\d+)[.,]0$", "$1")
+    return column.cast(pl.String).str.replace(rf"^(-?\d+)[{_POINTS}]0$", "$1")
+
+
+def as_wholes(texts: list[pl.Series]) -> list[pl.Series]:
+    """`as_whole` is slow, so one look at all the columns picks those that it might change."""
+    frame = pl.DataFrame({str(k): text for k, text in enumerate(texts)})
+    found = frame.select(reduce(or_, (pl.all().str.ends_with(f"{p}0") for p in _POINTS)).any())
+    return [as_whole(text) if ends[0] else text for text, ends in zip(texts, found, strict=True)]
 
 
 def keeps_levels(text: pl.Series, values: pl.Series) -> bool:

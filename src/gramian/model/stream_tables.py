@@ -8,7 +8,7 @@ import polars as pl
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.formula import Call, Column, Expression, parse
-from gramian.formula.columns import as_whole, compute, kind_of
+from gramian.formula.columns import as_whole, as_wholes, compute, kind_of
 from gramian.formula.tree import columns_of
 from gramian.formula.variables import argument, declares_category
 from gramian.io import faults
@@ -148,7 +148,7 @@ class TableSource:
                 binned = given if self._settings.binary else None
                 fields += number_fields(str(variable), group, numbers.optional(variable), binned)
         names = [str(argument(variable)) for variable in categories.values()]
-        levels = _as_wholes([_levels(variable, frame) for variable in categories.values()])
+        levels = as_wholes([_levels(variable, frame) for variable in categories.values()])
         fields += text_fields(zip(names, categories, levels, strict=True))
         return sorted(fields, key=lambda field: field.group)
 
@@ -199,7 +199,7 @@ class _CheckedNumbers:
 def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:
     """A category's values as text, spelt alike whatever their storage: 1.0 and true are "1".
 
-    Plain text is left to `_as_wholes`.
+    Plain text is left to `as_wholes`.
     """
     inside = argument(variable)
     if isinstance(inside, Column):
@@ -212,10 +212,3 @@ def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:
     if not column.dtype.is_numeric():
         text = text.str.replace(_TIME_STAMP, "$1 $2$3").str.strip_suffix(" 00:00:00")
     return as_whole(text).replace(_TRUTHS)
-
-
-def _as_wholes(columns: list[pl.Series]) -> list[pl.Series]:
-    """`as_whole` is slow, so one look at all the columns picks those that it might change."""
-    frame = pl.DataFrame({str(k): column for k, column in enumerate(columns)})
-    found = frame.select((pl.all().str.ends_with(".0") | pl.all().str.ends_with(",0")).any())
-    return [as_whole(text) if ends[0] else text for text, ends in zip(columns, found, strict=True)]
