@@ -32,10 +32,10 @@ class DenseEntries(NamedTuple):
     def prefetch_span(self, i: int) -> None:
         pass
 
-    def prefetch(self, i: int) -> None:
+    def prefetch(self, i: int, near: bool = False) -> None:
         row_bytes = self.values.strides[0]
         for offset in range(i * row_bytes, (i + 1) * row_bytes, CACHE_LINE):
-            prefetch(self.values, offset)
+            prefetch(self.values, offset, near)
 
     def prefetch_column(self, position: int, array: Floats) -> None:
         pass
@@ -59,13 +59,13 @@ class SparseEntries(NamedTuple):
         return np.uintp(self.columns[position]), self.values[position]
 
     def prefetch_span(self, i: int) -> None:
-        prefetch(self.starts, 8 * i)
+        prefetch(self.starts, 8 * i, True)
 
-    def prefetch(self, i: int) -> None:
+    def prefetch(self, i: int, near: bool = False) -> None:
         if i + 1 < len(self.starts):
             for position in range(np.intp(self.starts[i]), np.intp(self.starts[i + 1]), 8):
-                prefetch(self.values, 8 * position)
-                prefetch(self.columns, self.columns.itemsize * position)
+                prefetch(self.values, 8 * position, near)
+                prefetch(self.columns, self.columns.itemsize * position, near)
 
     def prefetch_column(self, position: int, array: Floats) -> None:
         if array.size > _CACHED:
@@ -99,9 +99,9 @@ class CodedEntries(NamedTuple):
     def prefetch_span(self, i: int) -> None:
         pass
 
-    def prefetch(self, i: int) -> None:
-        prefetch(self.values, i * self.values.strides[0])
-        prefetch(self.codes, i * self.codes.strides[0])
+    def prefetch(self, i: int, near: bool = False) -> None:
+        prefetch(self.values, i * self.values.strides[0], near)
+        prefetch(self.codes, i * self.codes.strides[0], near)
 
     def prefetch_column(self, position: int, array: Floats) -> None:
         pass

@@ -78,6 +78,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, _Deferred(function, partial(_jit, **_INLINE)))
 
 
+def inlined_views(function: Function) -> Function:
+    """An inlined helper that returns arrays, and so must count references."""
+    return cast(Function, _Deferred(function, partial(_jit, forceinline=True, **_OPTIONS)))
+
+
 def inlined_loop(function: Function) -> Function:
     """An inlined helper whose sums may be reordered. Only kernels get its compiled form."""
     options = {**_INLINE, "fastmath": _REORDER}

@@ -6,7 +6,7 @@ from typing import Any
 
 from llvmlite import binding, ir
 
-from gramian.runtime.compiler import intrinsic
+from gramian.runtime.compiler import inlined, intrinsic
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -35,25 +35,36 @@ def fma(typing: Any, a: Any, b: Any, c: Any) -> Any:
     return types.float64(types.float64, types.float64, types.float64), emit
 
 
+@inlined
+def prefetch(array: Any, offset: Any, near: bool = False) -> None:
+    """Start loading the memory `offset` bytes into an array. Any offset is safe.
+
+    `near` loads it into the first cache and not the second. That suits rows in shuffled order.
+    """
+    _prefetch(array, offset, near)
+
+
 @intrinsic
-def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """Start loading the memory `offset` bytes into an array. Any offset is safe."""
+def _prefetch(typing: Any, array: Any, offset: Any, near: Any) -> Any:
     from numba.core import types
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
-        _emit_prefetch(builder, data, arguments[1])
+        with builder.if_else(arguments[2]) as branches:
+            for branch, cache in zip(branches, (1, 2), strict=True):
+                with branch:
+                    _emit_prefetch(builder, data, arguments[1], cache)
 
-    return types.void(array, types.intp), emit
+    return types.void(array, types.intp, types.boolean), emit
 
 
-def _emit_prefetch(builder: Any, pointer: Any, offset: Any) -> None:
+def _emit_prefetch(builder: Any, pointer: Any, offset: Any, cache: int = 2) -> None:
     from numba.core import cgutils
 
     address = cgutils.pointer_add(builder, pointer, offset, cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [address, _INT32(0), _INT32(2), _INT32(1)])
+    builder.call(function, [address, _INT32(0), _INT32(4 - cache), _INT32(1)])
 
 
 @intrinsic

@@ -6,7 +6,7 @@ import numpy as np
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.penalty import Penalty
-from gramian.runtime.compiler import inlined, inlined_loop, kernel
+from gramian.runtime.compiler import inlined, inlined_loop, inlined_views, kernel
 from gramian.runtime.instructions import prefetch
 
 _AHEAD = 8
@@ -102,13 +102,13 @@ def learn(
     order: Indices,
     centred: Indices,
     visited: Array,
-    columns: Columns,
+    table: Floats,
     tallies: Any,
     penalty: Penalty,
     steps: Steps,
 ) -> None:
     """Step through these rows. A weight or an offset may be one value for all of them."""
-    y, weights, offsets = targets
+    (y, weights, offsets), columns = targets, _columns(table)
     tally, coef, rate = tallies[0], columns.coef, columns.rate
     places, values = np.empty(len(coef) + 1, np.uintp), np.empty(len(coef) + 1)
     for slot, column in enumerate(centred):
@@ -116,12 +116,11 @@ def learn(
     for k, i in enumerate(order):
         ahead = order[min(k + _AHEAD, len(order) - 1)]
         entries.prefetch_span(order[min(k + 2 * _AHEAD, len(order) - 1)])
-        entries.prefetch(ahead)
-        prefetch(y, 8 * ahead)
-        prefetch(weights, 8 * min(ahead, len(weights) - 1))
-        prefetch(offsets, 8 * min(ahead, len(offsets) - 1))
-        if not entries.aligned():
-            _fetch_columns(entries, order[min(k + 1, len(order) - 1)], columns, steps)
+        entries.prefetch(ahead, True)
+        prefetch(y, 8 * ahead, True)
+        prefetch(weights, 8 * min(ahead, len(weights) - 1), True)
+        prefetch(offsets, 8 * min(ahead, len(offsets) - 1), True)
+        coming = entries.span(order[min(k + 1, len(order) - 1)])
         weight = weights[min(i, len(weights) - 1)]
         count = _read(entries, i, centred, columns, places, values)
         if steps.observing:
@@ -136,6 +135,7 @@ def learn(
         for slot in range(count):
             j = _column(entries, places, slot)
             if not entries.aligned():
+                _fetch_column(entries, coming, slot, columns, steps)
                 _settle(columns, penalty, j, tally)
             eta += values[slot] * coef[j]
             length += values[slot] * values[slot] * rate[j]
@@ -158,19 +158,27 @@ def learn(
                 _end_batch(columns, tally, steps)
 
 
+@inlined_views
+def _columns(t: Floats) -> Columns:
+    """A table's fields. Split inside a kernel, they share one address and one stride."""
+    first_line = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7]
+    second_line = t[8], t[9], t[10], t[11], t[12], t[13], t[14], t[15]
+    return Columns(*first_line + second_line)
+
+
 @inlined
 def _column(entries: Any, places: Array, slot: int) -> Any:
     return np.uintp(slot) if entries.aligned() else places[slot]
 
 
 @inlined
-def _fetch_columns(entries: Any, i: int, columns: Columns, steps: Steps) -> None:
-    stride = columns.coef.strides[0]
-    for position in entries.span(i):
-        j = np.intp(entries.entry(i, position)[0])
-        prefetch(columns.rate, stride * j)
+def _fetch_column(entries: Any, span: Any, slot: int, columns: Columns, steps: Steps) -> None:
+    """One column of a later row. Asking for all at once would stall on the first few misses."""
+    if span.start + slot < span.stop:
+        offset = columns.coef.strides[0] * np.intp(entries.entry(0, span.start + slot)[0])
+        prefetch(columns.rate, offset, True)
         if steps.observing:
-            prefetch(columns.squares, stride * j)
+            prefetch(columns.squares, offset, True)
 
 
 @inlined
@@ -267,28 +275,40 @@ def _guard(steps: Steps, step: float, loss: float, fall: float) -> float:
 
 
 @inlined
-def _settle(columns: Columns, penalty: Penalty, j: int, tally: Any) -> None:
-    """Apply the penalty that column j has run up.
+def _penalised(
+    columns: Columns, penalty: Penalty, j: int, tally: Any
+) -> tuple[float, float, float]:
+    """Column j's coefficient after the penalty that it has run up, and what it then owes.
 
     L1 that finds the coefficient at zero stays owed, so that noise does not lift it off again
     (the cumulative penalty of Tsuruoka, Tsujii and Ananiadou).
     """
     elapsed = (tally.clock - columns.settled[j]) * columns.rate[j]
-    columns.settled[j] = tally.clock
-    coef = columns.coef[j]
+    coef, down, up = columns.coef[j], 0.0, 0.0
     if not penalty.smooth:
         down = columns.owed_down[j] + elapsed * penalty.l1[j]
         up = columns.owed_up[j] + elapsed * penalty.l1[j]
         paid = min(max(coef, -up), down) if penalty.l1[j] else 0.0
-        coef -= paid
-        columns.owed_down[j], columns.owed_up[j] = down - paid, up + paid
+        coef, down, up = coef - paid, down - paid, up + paid
     coef /= 1 + elapsed * columns.l2[j]
     if penalty.bounded:
         coef = min(max(coef, penalty.lower[j]), penalty.upper[j])
-    columns.coef[j] = coef
+    return coef, down, up
+
+
+@inlined
+def _total(columns: Columns, j: int, coef: float, tally: Any) -> float:
+    return columns.total[j] + coef * (tally.averaged - columns.averaged[j])
+
+
+@inlined
+def _settle(columns: Columns, penalty: Penalty, j: int, tally: Any) -> None:
+    coef, down, up = _penalised(columns, penalty, j, tally)
+    columns.coef[j], columns.settled[j] = coef, tally.clock
+    if not penalty.smooth:
+        columns.owed_down[j], columns.owed_up[j] = down, up
     if tally.averaged:
-        columns.total[j] += coef * (tally.averaged - columns.averaged[j])
-        columns.averaged[j] = tally.averaged
+        columns.total[j], columns.averaged[j] = _total(columns, j, coef, tally), tally.averaged
 
 
 @inlined
@@ -339,11 +359,22 @@ def _end_batch(columns: Columns, tally: Any, steps: Steps) -> None:
 
 
 @kernel
-def catch_up(
-    chosen: Indices, columns: Columns, tallies: Any, penalty: Penalty, steps: Steps
-) -> None:
+def current(table: Floats, tallies: Any, penalty: Penalty) -> Floats:
+    """The intercept and the slopes that settling would give. No batch may be unfinished."""
+    tally, columns, out = tallies[0], _columns(table), np.empty(table.shape[1] + 1)
+    intercept = tally.intercept_total / tally.averaged if tally.averaged else tally.intercept
+    for j in range(table.shape[1]):
+        coef = _penalised(columns, penalty, j, tally)[0]
+        out[j + 1] = _total(columns, j, coef, tally) / tally.averaged if tally.averaged else coef
+        intercept -= out[j + 1] * columns.centre[j]
+    out[0] = intercept
+    return out
+
+
+@kernel
+def catch_up(chosen: Indices, table: Floats, tallies: Any, penalty: Penalty, steps: Steps) -> None:
     """End an unfinished batch, and apply the penalty that is due. Other columns must owe none."""
-    tally = tallies[0]
+    tally, columns = tallies[0], _columns(table)
     if tally.filled:
         _end_batch(columns, tally, steps)
     for j in chosen:
@@ -353,14 +384,12 @@ def catch_up(
 
 
 @kernel
-def rescale(
-    chosen: Indices, columns: Columns, tallies: Any, constant: float
-) -> tuple[float, Indices]:
+def rescale(chosen: Indices, table: Floats, tallies: Any, constant: float) -> tuple[float, Indices]:
     """Centre and scale by the moments so far.
 
     Returns a scaled row's mean squared length, and the columns that have a centre.
     """
-    tally, length = tallies[0], constant
+    tally, columns, length = tallies[0], _columns(table), constant
     centred, count = np.empty(len(chosen), np.intp), 0
     for j in chosen:
         if columns.stored[j]:

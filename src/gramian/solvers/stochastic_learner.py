@@ -91,15 +91,11 @@ class Learner:
 
     def coef(self, penalty: Penalty) -> Floats:
         """The intercept and the slopes as they stand, in the caller's units."""
-        twin = self.copy()
-        twin.visited[:] = True
-        twin._catch_up(_of_slopes(penalty))
-        columns, tally = twin.columns, twin.tally
-        intercept, coef = tally["intercept"], columns.coef
-        with np.errstate(invalid="ignore", over="ignore"):
-            if count := tally["averaged"]:
-                intercept, coef = tally["intercept_total"] / count, columns.total / count
-            return penalty.clip(np.append(intercept - (coef * columns.centre).sum(), coef))
+        learner, slopes = self, _of_slopes(penalty)
+        if self.tally["filled"]:
+            learner = self.copy()
+            learner._catch_up(slopes)
+        return penalty.clip(kernels.current(learner.table, learner.tallies, slopes))
 
     def move_to(self, coef: Floats, penalty: Penalty) -> None:
         """Take another solver's intercept and slopes, and keep the scales and the step."""
@@ -141,11 +137,12 @@ class Learner:
             stop_if_abandoned()
             count = int(min(most, self.stage_end - int(self.tally["rows"])))
             part, order = order[:count], order[count:]
-            state = self.centred, self.visited, columns, self.tallies, penalty, self.steps
+            state = self.centred, self.visited, self.table, self.tallies, penalty, self.steps
             learn(entries, loss.fields, targets, part, *state)
             if self.tally["rows"] == self.stage_end:
                 self._next_stage(penalty)
-        require_finite(columns.squares)
+        if self.steps.observing:
+            require_finite(columns.squares)
         return float(self.tally["loss"])
 
     def survey(self, rows: Rows, entries: object, loss: Loss, penalty: Penalty, size: int) -> None:
@@ -169,7 +166,7 @@ class Learner:
 
     def _catch_up(self, penalty: Penalty) -> Indices:
         moved = np.flatnonzero(self.visited)
-        kernels.catch_up(moved, self.columns, self.tallies, penalty, self.steps)
+        kernels.catch_up(moved, self.table, self.tallies, penalty, self.steps)
         return moved
 
     def _next_stage(self, penalty: Penalty) -> None:
@@ -181,7 +178,7 @@ class Learner:
             tally["curvature"] = tally["recent_slopes"] / (2 * tally["recent_loss"])
         tally["recent_slopes"] /= 4
         tally["recent_loss"] /= 4
-        length, self.centred = kernels.rescale(moved, self.columns, self.tallies, steps.constant)
+        length, self.centred = kernels.rescale(moved, self.table, self.tallies, steps.constant)
         # Rows of one batch push the same way as far as the columns are correlated.
         length = max(length, 1.0)
         length += (min(steps.batch_size, distinct) - 1) * math.sqrt(length)
