@@ -73,15 +73,19 @@ def _with_constant(task: Task) -> Any:
     return task.extra["constant"]
 
 
-def statsmodels_ols(task: Task, _: Any) -> Answer:
+def _least_squares(task: Task) -> Any:
     options = {} if task.weights is None else {"weights": task.weights}
     model = load("statsmodels.api.WLS" if options else "statsmodels.api.OLS")
-    params = np.asarray(model(task.y, _with_constant(task), **options).fit().params)
+    return model(task.y, _with_constant(task), **options)
+
+
+def statsmodels_ols(task: Task, _: Any) -> Answer:
+    params = np.asarray(_least_squares(task).fit().params)
     return Answer([params[0]], [params[1:]])
 
 
 def statsmodels_summary(task: Task, _: Any) -> Answer:
-    fit = load("statsmodels.api.OLS")(task.y, _with_constant(task)).fit(cov_type="HC3")
+    fit = _least_squares(task).fit(cov_type="HC3")
     table = np.column_stack([fit.params, fit.bse, fit.pvalues, fit.conf_int()])
     return Answer([table[0, 0]], [table[1:, 0]])
 
@@ -90,7 +94,8 @@ def gramian_summary(task: Task, _: Any) -> Answer:
     if "frame" not in task.extra:
         frame = load("polars.DataFrame")(np.asarray(task.X))
         task.extra["frame"] = frame.with_columns(y=task.y)
-    estimates = load("gramian.fit")("y ~ .", task.extra["frame"]).table(se="HC3")["estimate"]
+    model = load("gramian.fit")("y ~ .", task.extra["frame"], weights=task.weights)
+    estimates = model.table(se="HC3")["estimate"]
     return Answer([estimates[0]], [estimates[1:].to_numpy()])
 
 
