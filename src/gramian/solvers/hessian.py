@@ -71,9 +71,8 @@ class Hessian:
         """Give curvature to the direction in which all classes move alike and the loss is flat."""
         if self.loss.shape:
             width, classes = self.anchor.shape
-            blocks = self.matrix.reshape(width, classes, width, classes)
+            blocks = np.einsum("jajb->jab", self.matrix.reshape(width, classes, width, classes))
             # A bound may need a move that way, so there the curvature must not stand in its way.
             unpenalised = (penalty.l1 + penalty.l2 == 0)[::classes]
             shares = np.where(penalty.free[::classes] | penalty.smooth, 1.0, 1e-8 * unpenalised)
-            for j in np.flatnonzero(shares):
-                blocks[j, :, j, :] += shares[j] * blocks[j, :, j, :].trace() / classes**2
+            blocks += (shares * np.einsum("jaa->j", blocks) / classes**2)[:, None, None]
