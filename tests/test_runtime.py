@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy import sparse
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import gramian as g
@@ -50,6 +51,19 @@ def test_concurrent_fits_agree_to_the_bit_and_restore_blas():
         for coef in pool.map(fit, [None, 1, 2, -1] * 2):
             assert_array_equal(coef, expected)
     assert threadpool_info() == before
+
+
+def test_a_sparse_path_in_halves_is_optimal_and_the_same_on_one_thread():
+    rng = np.random.default_rng(0)
+    design = sparse.random_array((3000, 2500), density=0.012, format="csr", rng=rng)
+    y = design @ rng.standard_normal(2500) + rng.standard_normal(3000)
+    one, two = (g.path(design, y, alphas=40, eps=0.01, standardize=False, n_jobs=n) for n in (1, 2))
+    coefs = two.coefs
+    assert_array_equal(one.coefs, coefs)
+    residuals = y[:, None] - design @ coefs.T - two.intercepts
+    pulls = (design.T @ residuals / (3000 * two.alphas)).T
+    assert np.abs(pulls).max() < 1 + 1e-5
+    assert np.abs(pulls - np.sign(coefs))[coefs != 0].max() < 1e-5
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs fork")

@@ -13,6 +13,7 @@ from gramian.solvers.conjugate_gradients import ConjugateGradients
 from gramian.solvers.coordinate_descent import CoordinateDescent
 from gramian.solvers.dependence import without_dependence
 from gramian.solvers.gram_lasso import gram_lasso
+from gramian.solvers.halves import in_halves
 from gramian.solvers.hessian import Hessian, hessian_cost
 from gramian.solvers.iterative_squares import iterative_squares
 from gramian.solvers.lbfgs import lbfgs
@@ -168,7 +169,9 @@ def _solver(problem: Problem, settings: Settings, fits: int) -> PathSolver:
         return partial(newton, _NEWTON[name])
     if name == "cg" and automatic and problem.size <= LARGEST_MATRIX and settings.max_iter is None:
         return _directly_if_need_be
-    if name in ("cg", "cd"):
+    if name == "cd":
+        return partial(in_halves, partial(iterative_squares, name))
+    if name == "cg":
         return partial(iterative_squares, name)
     return least_squares if problem.penalty.smooth else gram_lasso
 
