@@ -653,6 +653,12 @@ def test_a_code_in_a_text_column_may_come_back_as_a_float():
     assert_array_equal(model.predict({"plan": ["1,0", "2,0"]}), model.predict({"plan": ["1", "2"]}))
 
 
+def test_a_text_column_that_comes_back_as_truth_values_is_refused():
+    model = gramian.stream({"k": ["True", "False", "unsure"] * 9, "y": [0, 1, 0] * 9}, "y ~ k")
+    with pytest.raises(ValueError, match="k is Boolean, but in training it was text"):
+        model.predict({"k": [True, False]})
+
+
 def test_weights_that_sum_to_one_are_pointed_out():
     with pytest.warns(UserWarning, match="weights sum to only 1,"):
         gramian.stream(clicks().with_columns(w=pl.lit(1 / 3000)), "click ~ ad", weights="w")

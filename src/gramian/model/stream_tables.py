@@ -141,6 +141,11 @@ class TableSource:
         fields: list[Field] = []
         categories: dict[int, Expression] = {}
         for group, variable in enumerate(self._terms.variables):
+            if self._is_text(variable) and frame[columns_of(variable)[0]].dtype == pl.Boolean:
+                raise ValueError(
+                    f"Column {variable} is Boolean, but in training it was text. Convert it to "
+                    "text, spelt as it was then."
+                )
             if declares_category(variable) or self._is_text(variable):
                 categories[group] = variable
             else:
