@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -80,3 +83,25 @@ def test_exp_at_the_extremes():
 def test_softmax_probabilities_match_scipy(shape):
     eta = np.random.default_rng(0).standard_normal(shape) * 100
     assert_allclose(Softmax(3).mean(eta), special.softmax(eta, axis=-1), rtol=1e-14, atol=1e-300)
+
+
+def test_a_loss_from_a_script_works_in_other_processes():
+    script = """
+import dataclasses, pickle, joblib, numpy as np, gramian
+from gramian.losses import Loss
+from gramian.runtime.elementary import exp
+
+@dataclasses.dataclass(frozen=True)
+class Shifted(Loss):
+    by: float
+
+    def pointwise(self, y, eta):
+        return (eta - y - self.by) ** 2 / 2, eta - y - self.by, exp(0.0)
+
+assert pickle.loads(pickle.dumps(exp)) is exp
+X = np.arange(20.0)[:, None]
+jobs = [joblib.delayed(gramian.path)(X, X[:, 0], family=Shifted(k), alphas=[0]) for k in (1, 2)]
+found = [fits.intercepts[0] for fits in joblib.Parallel(2, batch_size=2)(jobs)]
+np.testing.assert_allclose(found, [1, 2])
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

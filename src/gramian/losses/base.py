@@ -33,6 +33,10 @@ class Loss:
         names = [*dict.fromkeys(fields), "spare"]  # Numba cannot call an empty one.
         cls.Fields = namedtuple(name, names, module=cls.__module__)  # type: ignore[misc]
         cls.Fields.__qualname__ = f"{cls.__qualname__}.Fields"
+        cls._expose()
+
+    @classmethod
+    def _expose(cls) -> None:
         expose_method(cls.Fields, "pointwise", cls.pointwise)
 
     def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
@@ -87,7 +91,10 @@ class Loss:
 
     def specialise(self, compiled: Function) -> Function:
         """The version of a kernel to call with `fields`: users' losses stay off the disk cache."""
-        return compiled if type(self).__module__.startswith("gramian.") else uncached(compiled)
+        if type(self).__module__.startswith("gramian."):
+            return compiled
+        self._expose()  # A class that was sent to another process gets its methods late.
+        return uncached(compiled)
 
 
 @inlined_loop

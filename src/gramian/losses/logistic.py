@@ -33,7 +33,7 @@ class Logistic(Loss):
 
     def mean(self, eta: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return 1 / (1 + np.exp(-eta))
+            return 1 / (1 + np.exp(np.negative(eta)))
 
     def fisher(self, eta: Floats) -> Floats:
         return self.evaluate(zeros(len(eta)), eta, ones(len(eta)))[2]  # It does not depend on y.

@@ -3,8 +3,9 @@
 import inspect
 import zlib
 from collections.abc import Callable
-from functools import cache, partial, wraps
+from functools import cache, partial, update_wrapper, wraps
 from pathlib import Path
+from pkgutil import resolve_name
 from types import FunctionType
 from typing import Any, TypeVar, cast
 
@@ -37,7 +38,10 @@ class _Deferred:
 
     def __init__(self, function: Any, compile: Callable[[Any], Any]) -> None:
         self.py_func, self._compile, self._compiled = function, compile, None
-        self.__name__, self.__doc__ = function.__name__, function.__doc__
+        update_wrapper(self, function, updated=())
+
+    def __reduce__(self) -> Any:
+        return resolve_name, (f"{self.__module__}:{self.py_func.__name__}",)
 
     def __call__(self, *arguments: Any, **named: Any) -> Any:
         return (self._compiled or self._hand_over())(*arguments, **named)
@@ -54,9 +58,9 @@ class _Deferred:
                 while _registrations:
                     _registrations.pop()()
                 self._compiled = self._compile(self.py_func)
-                home = self.py_func.__globals__
-                if home.get(self.__name__) is self:  # Calls by that name need no go-between.
-                    home[self.__name__] = self._compiled
+                home, name = self.py_func.__globals__, self.py_func.__name__
+                if home.get(name) is self:  # Calls by that name need no go-between.
+                    home[name] = self._compiled
         return self._compiled
 
 
