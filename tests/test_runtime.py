@@ -77,6 +77,7 @@ def test_a_fit_after_a_fork():
 def test_ctrl_c_stops_a_fit():
     expected, before = fit(), threadpool_info()
     model = g.LogisticRegressionCV(Cs=5000, cv=10)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y)
