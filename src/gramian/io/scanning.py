@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from gramian.arrays import Array
-from gramian.runtime.compiler import inlined
+from gramian.runtime.compiler import inlined, intrinsic
 from gramian.runtime.instructions import fma
 
 PADDING = 32

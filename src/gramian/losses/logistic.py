@@ -32,6 +32,7 @@ class Logistic(Loss):
         return scipy.special.logit(mean)
 
     def mean(self, eta: Floats) -> Floats:
+        # SciPy has this as expit, but takes longer to load than most predictions take.
         with np.errstate(over="ignore"):
             return 1 / (1 + np.exp(np.negative(eta)))
 

@@ -141,24 +141,19 @@ class TableSource:
         fields: list[Field] = []
         categories: dict[int, Expression] = {}
         for group, variable in enumerate(self._terms.variables):
-            if self._is_text(variable) and frame[columns_of(variable)[0]].dtype == pl.Boolean:
-                raise ValueError(
-                    f"Column {variable} is Boolean, but in training it was text. Convert it to "
-                    "text, spelt as it was then."
-                )
-            if declares_category(variable) or self._is_text(variable):
+            given = frame[variable.name] if isinstance(variable, Column) else None
+            if given is not None and given.name in self.layout["text"]:
+                _refuse_truth_values(given)
+                categories[group] = variable
+            elif declares_category(variable):
                 categories[group] = variable
             else:
-                given = frame[variable.name] if isinstance(variable, Column) else None
                 binned = given if self._settings.binary else None
                 fields += number_fields(str(variable), group, numbers.optional(variable), binned)
         names = [str(argument(variable)) for variable in categories.values()]
         levels = as_wholes([_levels(variable, frame) for variable in categories.values()])
         fields += text_fields(zip(names, categories, levels, strict=True))
         return sorted(fields, key=lambda field: field.group)
-
-    def _is_text(self, variable: Expression) -> bool:
-        return isinstance(variable, Column) and variable.name in self.layout["text"]
 
 
 class _CheckedNumbers:
@@ -199,6 +194,14 @@ class _CheckedNumbers:
         self._spoilt.append((bad, expression))
         self.faults[bad & (self.faults == faults.NONE)] = fault
         return np.where(bad, np.nan, x)
+
+
+def _refuse_truth_values(column: pl.Series) -> None:
+    if column.dtype == pl.Boolean:
+        raise ValueError(
+            f"Column {column.name} is Boolean, but in training it was text. Convert it to text, "
+            "spelt as it was then."
+        )
 
 
 def _levels(variable: Expression, frame: pl.DataFrame) -> pl.Series:

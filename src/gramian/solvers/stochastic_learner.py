@@ -16,7 +16,8 @@ from gramian.penalty import Penalty
 from gramian.runtime.instructions import CACHE_LINE
 from gramian.runtime.threads import stop_if_abandoned
 from gramian.solvers import stochastic_kernels as kernels
-from gramian.solvers.stochastic_kernels import TALLY, Columns, Steps
+from gramian.solvers.stochastic_kernels import Steps
+from gramian.solvers.stochastic_state import TALLY, Columns, current, rescale
 
 # The automatic step starts at this share of the step that would fit a typical row exactly, and
 # falls as 1/√rows once there have been this many rows for each column.
@@ -95,7 +96,7 @@ class Learner:
         if self.tally["filled"]:
             learner = self.copy()
             learner._catch_up(slopes)
-        return penalty.clip(kernels.current(learner.table, learner.tallies, slopes))
+        return penalty.clip(current(learner.table, learner.tallies, slopes))
 
     def move_to(self, coef: Floats, penalty: Penalty) -> None:
         """Take another solver's intercept and slopes, and keep the scales and the step."""
@@ -178,7 +179,7 @@ class Learner:
             tally["curvature"] = tally["recent_slopes"] / (2 * tally["recent_loss"])
         tally["recent_slopes"] /= 4
         tally["recent_loss"] /= 4
-        length, self.centred = kernels.rescale(moved, self.table, self.tallies, steps.constant)
+        length, self.centred = rescale(moved, self.table, self.tallies, steps.constant)
         # Rows of one batch push the same way as far as the columns are correlated.
         length = max(length, 1.0)
         length += (min(steps.batch_size, distinct) - 1) * math.sqrt(length)
