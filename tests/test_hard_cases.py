@@ -330,10 +330,13 @@ def test_raw_powers_of_the_year_fit_as_centred_ones_do(model, target):
     assert_allclose(*(getattr(model.fit(X, target), predict)(X) for X in (raw, centred)), atol=1e-5)
 
 
-def test_a_bounded_fit_that_cannot_resolve_its_columns_says_so():
-    X = np.c_[Z[:, 0], Z[:, 0] + 1e-11 * Z[:, 1], -Z[:, 2]]
+def test_a_bounded_fit_resolves_its_columns_or_says_so():
+    model = g.LinearRegression(lower=[-np.inf, -1e15, 0])
+    near, nearer = (np.c_[Z[:, 0], Z[:, 0] + k * Z[:, 1], -Z[:, 2]] for k in (1e-11, 1e-13))
+    expected = g.LinearRegression().fit(Z[:, :2], y).predict(Z[:, :2])
+    assert_allclose(model.fit(near, y).predict(near), expected, atol=1e-3)
     with pytest.warns(ConvergenceWarning, match="stalled"):
-        g.LinearRegression(lower=[-np.inf, -1e15, 0]).fit(X, y)
+        model.fit(nearer, y)
 
 
 def test_exposure_clipped_to_nearly_zero():

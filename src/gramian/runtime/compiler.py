@@ -24,6 +24,7 @@ _SHARED_SOURCES = (
     "penalty.py",
     "*/triangular.py",
     "*/gap.py",
+    "*/faces.py",
     "*/stochastic_state.py",
     "io/scanning.py",
     "io/hashing.py",

@@ -5,49 +5,57 @@ one Cholesky solve minimises it. A coefficient that reaches a kink leaves; one t
 the objective joins. The factor is updated, not rebuilt, and is kept from one call to the next.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from gramian.arrays import Floats, Indices
+from gramian.arrays import Floats
 from gramian.penalty import Penalty, penalty_change
 from gramian.runtime.compiler import inlined_loop, kernel
+from gramian.solvers.faces import ROUNDING, Face, OnHessian, OnRoot, pull
 from gramian.solvers.gap import duality_gap
 from gramian.solvers.objective import Point, Step
-from gramian.solvers.roots import upper_root
-from gramian.solvers.triangular import backward, forward, remove
+from gramian.solvers.problem import PERFECT_FIT, TOLERANCE
+from gramian.solvers.roots import root_by_qr, upper_root
+from gramian.solvers.triangular import backward, forward
 
-# A column is dependent when the active ones leave this share of its sum of squares.
-_DEPENDENT = 1e-13
-_ROUNDING = 4e-15
 _ROUNDS_AT_ONCE = 20
 
 
-class _Face(NamedTuple):
-    coef: Floats
-    #: The active coefficients in the factor's order, and the sign each must keep.
-    members: Indices
-    signs: Floats
-    upper: Floats
-    #: The gradient of the quadratic at `coef`, without any penalty.
-    gradient: Floats
-    work: Floats
-    spare: Floats
-
-
 class ActiveSet:
-    def __init__(self, hessian: Floats, most_rounds: int | None = None) -> None:
-        self.hessian = np.ascontiguousarray(hessian)
-        self.diagonal = hessian.diagonal().copy()
+    """`by_rows` gives the Hessian's R from a QR decomposition, in case rounding calls for it."""
+
+    def __init__(
+        self,
+        hessian: Floats,
+        by_rows: Callable[[], Floats] | None = None,
+        most_rounds: int | None = None,
+    ) -> None:
+        excused = 100.0 if by_rows is None else 1.0
+        self._plain = OnHessian(np.ascontiguousarray(hessian), hessian.diagonal().copy(), excused)
+        self._matrix: OnHessian | OnRoot = self._plain
+        self._root: Floats | None = None
+        self._by_rows, self._limited = by_rows, most_rounds is not None
         self.most_rounds = most_rounds or 1000 + 10 * len(hessian)
         #: The quadratic's gradient at the last minimum.
         self.gradient = np.empty(len(hessian))
-        self._face: _Face | None = None
+        self._face: Face | None = None
         self._l2 = np.zeros(0)
         self._size = 0
 
-    def step(self, point: Point, penalty: Penalty) -> Step:
+    def step(self, point: Point, penalty: Penalty, tol: float = TOLERANCE) -> Step:
         """Minimise the quadratic with this gradient at `point`, starting from the last minimum."""
+        step = self._step(point, penalty)
+        if self._by_rows is None or (self._limited and step.iterations >= self.most_rounds):
+            return step
+        objective = point.loss + penalty.value(point.coef) - step.gain
+        if step.remainder <= tol * (max(objective, 0) + PERFECT_FIT * point.loss):
+            return step
+        self._root, self._by_rows, self._face = self._by_rows(), None, None
+        return self._step(point, penalty)
+
+    def _step(self, point: Point, penalty: Penalty) -> Step:
         if self._face is None:
             self.restart(penalty.clip(point.coef), penalty)
         elif penalty.l2 is not self._l2 and penalty.l2.tobytes() != self._l2.tobytes():
@@ -58,31 +66,33 @@ class ActiveSet:
             # A few rounds at a time, so that Ctrl-C is heard.
             allowed = min(_ROUNDS_AT_ONCE, self.most_rounds - rounds)
             self._size, used, changed, gain, remainder = _minimise(
-                self.hessian, self.diagonal, face, self._size, penalty, *point, allowed
+                self._matrix, face, self._size, penalty, *point, allowed
             )
             rounds += used
         return Step(face.coef - point.coef, gain, remainder, max(rounds, 1))
 
     def restart(self, coef: Floats, penalty: Penalty) -> None:
         """Begin at `coef`, with its free coefficients active if they are independent."""
-        width = len(coef)
-        inside = (coef != 0) & (penalty.lower < coef) & (coef < penalty.upper) & (self.diagonal > 0)
-        members = np.flatnonzero(inside)
-        root = upper_root(self.hessian.take(members, 0).take(members, 1), penalty.l2[members])
-        if root is None or (root.diagonal() ** 2 < _DEPENDENT * self.diagonal[members]).any():
+        (hessian, diagonal, _, dependent), width = self._plain, len(coef)
+        inside = (coef != 0) & (penalty.lower < coef) & (coef < penalty.upper) & (diagonal > 0)
+        members, root = np.flatnonzero(inside), None
+        if self._root is None:
+            root = upper_root(hessian.take(members, 0).take(members, 1), penalty.l2[members])
+        else:
+            self._matrix = OnRoot(root_by_qr(self._root, penalty.l2), penalty.l2, diagonal)
+        if root is None or (root.diagonal() ** 2 < dependent * diagonal[members]).any():
             members, root = members[:0], np.zeros((0, 0))
         upper = np.empty((width, width)) if self._face is None else self._face.upper
         places, scratch = np.zeros(width, np.intp), np.empty((2, width))
-        self._face = _Face(coef.copy(), places, np.sign(coef), upper, self.gradient, *scratch)
+        self._face = Face(coef.copy(), places, np.sign(coef), upper, self.gradient, *scratch)
         self._size, self._l2 = len(members), penalty.l2
         self._face.members[: self._size], upper[: self._size, : self._size] = members, root
 
 
 @kernel
 def _minimise(
-    hessian: Floats,
-    diagonal: Floats,
-    face: _Face,
+    matrix: Any,
+    face: Face,
     size: int,
     penalty: Penalty,
     origin: Floats,
@@ -91,43 +101,26 @@ def _minimise(
     allowed: int,
 ) -> tuple[int, int, bool, float, float]:
     """Returns the new size, the rounds used, whether more are needed, the gain and the gap."""
-    rounds, changes, unreachable = 0, 1, 0.0
-    _update_gradient(hessian, face.coef, origin, base, face.gradient)
+    rounds, changes, hidden, unreachable = 0, 1, 0.0, 0.0
+    matrix.update_gradient(face, origin, base)
     while changes:
-        size = _descend(face, size, penalty)
-        reach = _update_gradient(hessian, face.coef, origin, base, face.gradient)
+        size = _descend(matrix, face, size, penalty)
+        matrix.update_gradient(face, origin, base)
+        noise, hidden = matrix.rounding(face, size, penalty, origin, loss)
         if rounds == allowed:
             break
-        noise = _ROUNDING * (reach + np.sqrt(2 * abs(loss)))
-        size, changes, unreachable = _grow(hessian, face, size, penalty, noise)
+        size, changes, unreachable = _grow(matrix, face, size, penalty, noise)
         rounds += changes > 0
     fall = rise = 0.0
     for j in range(len(origin)):
         fall -= 0.5 * (base[j] + face.gradient[j]) * (face.coef[j] - origin[j])
         rise += penalty_change(penalty.l1[j], penalty.l2[j], origin[j], face.coef[j])
-    gap = duality_gap(face.coef, face.gradient, diagonal, penalty, max(loss - fall, 0.0))
-    return size, rounds, changes > 0, max(fall - rise, 0.0), gap + unreachable
+    gap = duality_gap(face.coef, face.gradient, matrix.diagonal, penalty, max(loss - fall, 0.0))
+    return size, rounds, changes > 0, max(fall - rise, 0.0), gap + hidden + unreachable
 
 
 @inlined_loop
-def _update_gradient(
-    hessian: Floats, coef: Floats, origin: Floats, base: Floats, out: Floats
-) -> float:
-    """out = base + hessian @ (coef - origin). Returns the size of the terms, in scaled units."""
-    reach = 0.0
-    for j in range(len(coef)):
-        out[j] = base[j]
-    for k in range(len(coef)):
-        move = coef[k] - origin[k]
-        if move != 0:
-            reach += abs(move) * np.sqrt(hessian[k, k])
-            for j in range(len(coef)):
-                out[j] += move * hessian[k, j]
-    return reach
-
-
-@inlined_loop
-def _kink(face: _Face, penalty: Penalty, j: int, direction: float) -> float:
+def _kink(face: Face, penalty: Penalty, j: int, direction: float) -> float:
     """Where coefficient j must stop when it moves in this direction."""
     crossing = penalty.l1[j] > 0 and face.signs[j] * direction < 0
     if direction > 0:
@@ -136,7 +129,7 @@ def _kink(face: _Face, penalty: Penalty, j: int, direction: float) -> float:
 
 
 @inlined_loop
-def _room(face: _Face, size: int, penalty: Penalty, length: float) -> tuple[float, int]:
+def _room(face: Face, size: int, penalty: Penalty, length: float) -> tuple[float, int]:
     """How far, up to `length`, members can move along `work`, and who then meets a kink, or -1."""
     blocker = -1
     for place in range(size):
@@ -149,7 +142,7 @@ def _room(face: _Face, size: int, penalty: Penalty, length: float) -> tuple[floa
 
 
 @inlined_loop
-def _advance(face: _Face, size: int, penalty: Penalty, length: float, blocker: int) -> None:
+def _advance(face: Face, size: int, penalty: Penalty, length: float, blocker: int) -> None:
     for place in range(size):
         j, direction = face.members[place], face.work[place]
         moved = face.coef[j] + length * direction
@@ -157,24 +150,23 @@ def _advance(face: _Face, size: int, penalty: Penalty, length: float, blocker: i
 
 
 @inlined_loop
-def _leave(face: _Face, size: int, place: int) -> int:
-    remove(face.upper, size, place)
+def _leave(matrix: Any, face: Face, size: int, place: int) -> int:
     for later in range(place, size - 1):
         face.members[later] = face.members[later + 1]
+    matrix.drop(face, size - 1, place)
     return size - 1
 
 
 @inlined_loop
-def _descend(face: _Face, size: int, penalty: Penalty) -> int:
+def _descend(matrix: Any, face: Face, size: int, penalty: Penalty) -> int:
     """Minimise over the members, dropping each that meets a kink. Returns how many remain."""
-    pull = face.spare
+    pulls = face.spare
     for place in range(size):
-        j = face.members[place]
-        pull[j] = -face.gradient[j] - penalty.l1[j] * face.signs[j] - penalty.l2[j] * face.coef[j]
+        pulls[face.members[place]] = pull(face, penalty, face.members[place])
     share = 1.0
     while True:
         for place in range(size):
-            face.work[place] = share * pull[face.members[place]]
+            face.work[place] = share * pulls[face.members[place]]
         forward(face.upper, size, face.work)
         backward(face.upper, size, face.work)
         length, blocker = _room(face, size, penalty, 1.0)
@@ -182,11 +174,11 @@ def _descend(face: _Face, size: int, penalty: Penalty) -> int:
         if blocker < 0:
             return size
         share *= 1 - length
-        size = _leave(face, size, blocker)
+        size = _leave(matrix, face, size, blocker)
 
 
 @inlined_loop
-def _descent(face: _Face, penalty: Penalty, j: int) -> float:
+def _descent(face: Face, penalty: Penalty, j: int) -> float:
     """The rate at which the objective falls as coefficient j moves, signed by the direction."""
     coef, l1 = face.coef[j], penalty.l1[j]
     slope = face.gradient[j] + penalty.l2[j] * coef
@@ -197,20 +189,8 @@ def _descent(face: _Face, penalty: Penalty, j: int) -> float:
 
 
 @inlined_loop
-def _project(hessian: Floats, face: _Face, size: int, j: int) -> float:
-    """Put column j of the factor in `work`. Returns the sum of squares that members explain."""
-    for place in range(size):
-        face.work[place] = hessian[j, face.members[place]]
-    forward(face.upper, size, face.work)
-    explained = 0.0
-    for place in range(size):
-        explained += face.work[place] ** 2
-    return explained
-
-
-@inlined_loop
 def _grow(
-    hessian: Floats, face: _Face, size: int, penalty: Penalty, noise: float
+    matrix: Any, face: Face, size: int, penalty: Penalty, noise: float
 ) -> tuple[int, int, float]:
     """Let the coefficients with the steepest descent join.
 
@@ -219,7 +199,7 @@ def _grow(
     """
     scores = face.spare
     for j in range(len(scores)):
-        rate, length = abs(_descent(face, penalty, j)), np.sqrt(hessian[j, j] + penalty.l2[j])
+        rate, length = abs(_descent(face, penalty, j)), np.sqrt(matrix.diagonal[j] + penalty.l2[j])
         scores[j] = 0
         if length == 0:
             face.coef[j] = min(max(0.0, penalty.lower[j]), penalty.upper[j])
@@ -235,10 +215,11 @@ def _grow(
         if scores[j] == 0:
             break
         score, scores[j] = scores[j], 0
-        rate, diagonal = _descent(face, penalty, j), hessian[j, j] + penalty.l2[j]
+        rate, diagonal = _descent(face, penalty, j), matrix.diagonal[j] + penalty.l2[j]
         face.signs[j] = np.sign(face.coef[j] if face.coef[j] != 0 else rate)
-        pivot = diagonal - _project(hessian, face, size, j)
-        if pivot > _DEPENDENT * diagonal:
+        pivot = matrix.project(face, size, penalty.l2, j)
+        if pivot > matrix.dependent * diagonal:
+            matrix.join(face, size, j)
             for place in range(size):
                 face.upper[place, size] = face.work[place]
             face.upper[size, size], face.members[size] = np.sqrt(pivot), j
@@ -246,16 +227,16 @@ def _grow(
         elif joined:
             break
         else:
-            blocker = _trade(face, size, penalty, j, rate / (_DEPENDENT * diagonal))
+            blocker = _trade(face, size, penalty, j, rate / (matrix.dependent * diagonal))
             if blocker >= 0:
-                return (_leave(face, size, blocker) if blocker < size else size), 1, 0.0
+                return (_leave(matrix, face, size, blocker) if blocker < size else size), 1, 0.0
             # A pull well clear of rounding means near dependence, whose gain could be anything.
-            unreachable += score**2 / (_ROUNDING if score < 100 * noise else _ROUNDING**2)
+            unreachable += score**2 / (ROUNDING if score < matrix.excused * noise else ROUNDING**2)
     return size, joined, unreachable
 
 
 @inlined_loop
-def _trade(face: _Face, size: int, penalty: Penalty, j: int, furthest: float) -> int:
+def _trade(face: Face, size: int, penalty: Penalty, j: int, furthest: float) -> int:
     """Move a dependent coefficient against the members, keeping the fit, until one meets a kink.
 
     Returns that one's place (`size` for j itself), or -1 after no move if none is near enough.

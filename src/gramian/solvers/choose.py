@@ -39,7 +39,7 @@ _LARGEST_ON_REQUEST = 20_000
 # Wider than this, L-BFGS spends more on its memory than it saves in passes.
 _WIDEST_FOR_LBFGS = 2000
 _ALWAYS_EXACT = 800
-# So many iterations of conjugate gradients mean that rounding is costing them digits.
+# So many iterations mean that the columns are too ill-conditioned for an iterative method.
 _CRAWLING = 3000
 
 
@@ -167,23 +167,33 @@ def _solver(problem: Problem, settings: Settings, fits: int) -> PathSolver:
             return partial(newton, _NEWTON[name]._replace(fallback=_NEWTON["newton"]))
     if not problem.is_least_squares or name == "lbfgs":
         return partial(newton, _NEWTON[name])
-    if name == "cg" and automatic and problem.size <= LARGEST_MATRIX and settings.max_iter is None:
-        return _directly_if_need_be
-    if name == "cd":
-        return partial(in_halves, partial(iterative_squares, name))
-    if name == "cg":
-        return partial(iterative_squares, name)
-    return least_squares if problem.penalty.smooth else gram_lasso
+    if name not in ("cg", "cd"):
+        return _directly
+    iterate: PathSolver = partial(iterative_squares, name)
+    if automatic and problem.size <= LARGEST_MATRIX and settings.max_iter is None:
+        iterate = partial(_directly_if_need_be, iterate)
+    return partial(in_halves, iterate) if name == "cd" else iterate
+
+
+def _directly(
+    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+) -> Iterator[Solution]:
+    solve = least_squares if problem.penalty.smooth else gram_lasso
+    return solve(problem, strengths, settings, start)
 
 
 def _directly_if_need_be(
-    problem: Problem, strengths: Sequence[float], settings: Settings, start: Floats | None
+    iterate: PathSolver,
+    problem: Problem,
+    strengths: Sequence[float],
+    settings: Settings,
+    start: Floats | None,
 ) -> Iterator[Solution]:
-    """Conjugate gradients, until they fail or crawl."""
+    """An iterative method, until it fails or crawls."""
     limited = settings._replace(max_iter=_CRAWLING)
-    for done, solution in enumerate(iterative_squares("cg", problem, strengths, limited, start)):
+    for done, solution in enumerate(iterate(problem, strengths, limited, start)):
         if solution.status is not Status.CONVERGED or solution.iterations >= _CRAWLING:
-            yield from least_squares(problem, strengths[done:], settings)
+            yield from _directly(problem, strengths[done:], settings, solution.coef)
             return
         yield solution
 

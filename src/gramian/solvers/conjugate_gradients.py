@@ -1,7 +1,7 @@
 """A quadratic model that multiplies by the Hessian and never forms it. For smooth penalties."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -28,7 +28,6 @@ class ConjugateGradients(RowCurvatures):
     def __init__(self, data: Source, loss: Loss, coef: Floats, limit: int | None = None) -> None:
         super().__init__(data, loss, coef)
         self.limit = limit or 1000 + 10 * min(coef.size, data.n_rows, 2000)
-        self.diagonal = self.moments.squares.reshape(-1)
         self._weighted = self.data.beside(np.zeros(data.n_rows), self.curvatures)
 
     def step(self, point: Point, penalty: Penalty, goal: float, exact: bool = False) -> Step:
@@ -95,23 +94,10 @@ class ConjugateGradients(RowCurvatures):
 
     def _least_curvatures(self, l2: Floats) -> Floats:
         """What the L2 term guarantees, or what is assumed where that is next to nothing."""
-        assumed = LEAST_CURVATURE * self.diagonal
-        if (doubtful := (l2 > 0) & (l2 < assumed)).any():
-            # A huge row swells every column's diagonal, yet curves only one direction.
-            typical = LEAST_CURVATURE * self._typical_diagonal
-            assumed = np.where(doubtful, np.minimum(assumed, typical), assumed)
-        least = np.maximum(l2, assumed)
+        least = np.maximum(l2, LEAST_CURVATURE * self.diagonal_to_trust(l2))
         if not self.loss.shape:
             least[0] = self.diagonal[0]
         return least
-
-    @cached_property
-    def _typical_diagonal(self) -> Floats:
-        """The median of a few small samples' estimates."""
-        n, diagonals = self.data.n_rows, self.loss.diagonal(self.curvatures)
-        groups = np.linspace(0, n - 1, 100).astype(np.intp).reshape(20, 5).T.copy()
-        squares = [self.data.X.rows(group).squares(diagonals[group]) for group in groups]
-        return np.median(squares, axis=0).reshape(-1) * n / 20
 
     def multiply(self, vector: Floats) -> Floats:
         """Hessian @ vector, in one pass."""

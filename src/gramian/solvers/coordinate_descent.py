@@ -109,8 +109,9 @@ class CoordinateDescent(RowCurvatures):
         everything = np.arange(self.first, len(coef))
         self.columns.state[:] = 0
         gain, sweeps, rough, objective = 0.0, 0, False, point.loss + penalty.value(coef)
+        trusted = self.diagonal_to_trust(penalty.l2 + penalty.l1**2 / (objective or 1.0))
         while True:
-            remainder = duality_gap(coef, gradient, self.diagonal, penalty, point.loss)
+            remainder = duality_gap(coef, gradient, trusted, penalty, point.loss)
             if (remainder <= goal and sweeps) or sweeps >= self.limit or rough:
                 break
             stop_if_abandoned()

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -27,8 +27,18 @@ _POOR_SAMPLE = 0.1
 _FAR = 3e-3
 
 
+class Doubts(NamedTuple):
+    """Where a step leaves the region in which its quadratic model holds."""
+
+    #: The part of its gain that rests on rows whose curvature it halves. A Newton decrement bounds
+    #: the gap only without one: not when rows are separated, or one extreme row hides the rest.
+    unsettled: float
+    #: The loss that it adds on rows whose curvature it doubles, such as those certain before it.
+    woken: float
+
+
 class Curvature:
-    """The loss's Hessian is at least `share` times the model's, apart from rows in `unsettled`."""
+    """The loss's Hessian is at least `share` times the model's, apart from unsettled rows."""
 
     def __init__(self, problem: Problem, build: Builder, only_certifies: bool = False) -> None:
         self.problem, self.build = problem, build
@@ -117,18 +127,13 @@ class Curvature:
     def is_exact(self, point: Point) -> bool:
         return self.share == 1 and self._is_fresh(point)
 
-    def unsettled(self, point: Point, step: Step) -> float:
-        """The part of a step's gain that rests on rows whose curvature it cuts by half.
-
-        A Newton decrement bounds the gap only if there is no such part. There is one when rows
-        are separated, and when one extreme row hides the rest.
-        """
+    def doubts(self, point: Point, step: Step) -> Doubts:
         if self.drift(point, step) <= 1:
-            return 0.0
+            return Doubts(0.0, 0.0)
         anchor, change = self._shaped(self.anchor), self._shaped(step.change)
         target = self._shaped(point.coef) + change
-        part = partial(_unsettled, self.objective.loss, anchor, target, change)
-        return self.rows.sum(part, size=1) / (2 * self.rows.total_weight)
+        part = partial(_doubts, self.objective.loss, anchor, target, change)
+        return Doubts(*(total / self.rows.total_weight for total in self.rows.sum(part, size=1)))
 
     def drift(self, point: Point, step: Step) -> float:
         """A bound on any row's move from the anchor, where one of 1 cannot halve its curvature.
@@ -171,15 +176,18 @@ def pilot_sample(problem: Problem, size: int) -> Source | None:
     return problem.data.sample(count).in_memory()
 
 
-def _unsettled(loss: Loss, anchor: Floats, target: Floats, change: Floats, rows: Rows) -> float:
+def _doubts(loss: Loss, anchor: Floats, target: Floats, change: Floats, rows: Rows) -> Doubts:
     if loss.safe_move and np.abs(rows.X.matvec(target - anchor)).max() <= loss.safe_move:
-        return 0.0
-    before = loss.evaluate(rows.y, rows.eta(anchor), rows.weights)[2]
-    after = loss.evaluate(rows.y, rows.eta(target), rows.weights)[2]
-    flattening = after < 0.5 * before
-    if not flattening.any():
-        return 0.0
+        return Doubts(0.0, 0.0)
+    end = rows.eta(target)
+    before, after = (loss.evaluate(rows.y, eta, rows.weights)[2] for eta in (rows.eta(anchor), end))
+    flattening, steepening = after < 0.5 * before, after > 2 * before
+    if not (flattening.any() or steepening.any()):
+        return Doubts(0.0, 0.0)
     moves = rows.X.matvec(change)
+    weights = rows.weights * steepening.reshape(len(moves), -1).any(axis=1)
+    start, slopes, _ = loss.evaluate(rows.y, end - moves, weights)
+    woken = loss.evaluate(rows.y, end, weights)[0] - start - float(np.vdot(slopes, moves))
     if loss.shape:
         moves = moves - (before * moves).sum(axis=1, keepdims=True) / rows.weights[:, None]
-    return float((before * moves**2)[flattening].sum())
+    return Doubts(float((before * moves**2)[flattening].sum()) / 2, woken)

@@ -33,10 +33,14 @@ def without_dependence(
         return
     kept = np.setdiff1d(np.arange(data.width), free[factor.dependent[factor.dependent > 0]])
     part, basis = problem.take(kept), np.searchsorted(kept, free[factor.basis])
+    if start is not None:  # The same fitted values, from the basis alone.
+        start = data.centre(start)
+        start[free[factor.basis]] += factor.combination @ start[free[factor.dependent]]
+        start = part.data.uncentre(start[kept])
     if factor.condition > _ILL_CONDITIONED and not data.streams and part.data.is_dense:
-        solutions = _orthogonalised(solve, part, basis, factor.upper, strengths, settings)
+        solutions = _orthogonalised(solve, part, basis, factor.upper, strengths, settings, start)
     else:
-        solutions = solve(part, strengths, settings, None)
+        solutions = solve(part, strengths, settings, start)
     dependent = tuple((free[factor.involved()] - 1).tolist())
     for solution in solutions:
         solution = problem.widen(solution, kept)
@@ -68,6 +72,7 @@ def _orthogonalised(
     upper: Floats,
     strengths: Sequence[float],
     settings: Settings,
+    start: Floats | None,
 ) -> Iterator[Solution]:
     """Solve on a copy of X in which the `basis` columns are multiplied by inv(upper)."""
     rows = problem.data.in_memory()
@@ -76,7 +81,10 @@ def _orthogonalised(
     design[:, basis] = scipy.linalg.solve_triangular(upper, design[:, basis].T, trans="T").T
     block = Dense(np.ascontiguousarray(design[:, 1:]), None, rows.X.constant)
     data = InMemory(block, rows.y, rows.weights, rows.offset, meter=rows.meter)
-    for solution in solve(problem._replace(data=data), strengths, settings, None):
+    if start is not None:
+        start = rows.centre(start)
+        start[basis] = upper @ start[basis]
+    for solution in solve(problem._replace(data=data), strengths, settings, start):
         centred = solution.coef.copy()
         centred[basis] = scipy.linalg.solve_triangular(upper, centred[basis])
         yield solution._replace(coef=rows.uncentre(centred))

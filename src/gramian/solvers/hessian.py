@@ -32,7 +32,7 @@ def block_hessian(loss: Loss, coef: Floats, rows: Rows) -> Floats:
     return loss.hessian(curvatures(loss, coef, rows), rows.X.gram)
 
 
-def _mean_root(data: Source, weigh: Callable[[Rows], Floats]) -> Floats:
+def mean_root(data: Source, weigh: Callable[[Rows], Floats] | None = None) -> Floats:
     return statistics.r_factor(data, weigh) / np.sqrt(data.total_weight)
 
 
@@ -44,6 +44,8 @@ class Hessian:
         self.matrix = mean_hessian(data, loss, coef)
         statistics.require_finite(self.matrix.diagonal())
         self.unseen = self.matrix.diagonal() == 0
+        weigh = partial(curvatures, loss, coef)
+        self._by_rows = None if loss.shape else partial(mean_root, data, weigh)
         self._active_set: ActiveSet | None = None
         self._upper = self._l2 = np.zeros(0)
 
@@ -51,14 +53,12 @@ class Hessian:
         if not penalty.smooth:
             if self._active_set is None:
                 self._pin_class_sums(penalty)
-                self._active_set = ActiveSet(self.matrix)
+                self._active_set = ActiveSet(self.matrix, self._by_rows)
             return self._active_set.step(point, penalty)
         if penalty.l2 is not self._l2:
             if not len(self._l2):
                 self._pin_class_sums(penalty)
-            weigh = partial(curvatures, self.loss, self.anchor)
-            by_rows = None if self.loss.shape else partial(_mean_root, self.data, weigh)
-            self._upper, self._l2 = stable_root(self.matrix, penalty.l2, by_rows), penalty.l2
+            self._upper, self._l2 = stable_root(self.matrix, penalty.l2, self._by_rows), penalty.l2
         pull = -point.gradient - penalty.l2 * point.coef
         change = self.solve(pull)
         return Step(change, float(pull @ change) / 2)

@@ -26,6 +26,9 @@ _MOST_TRIALS, _MOST_ALTERNATIONS = 200, 8
 # Wider than this, a few Gram matrices cost more than the search that they would shorten.
 _NARROW = 300
 _LONGEST_STEP = math.log(30)
+_NEARLY_GONE = 1e-3
+# A search begins above this share of the target's spread, where rounding cannot yet stop a fit.
+_LEAST_START = 1e-12
 
 
 class _Trial(NamedTuple):
@@ -59,22 +62,24 @@ def fit_huber(
 ) -> tuple[Solution, float]:
     """The solution and its scale."""
     problem = Problem(data, Huber(1.0), penalty)
-    if penalty.smooth and is_wide(problem) and (reduction := row_space(problem)):
+    if is_wide(problem) and (reduction := row_space(problem)):
         # Reduce once, so that each trial can start from the last.
         data, _, penalty = reduction.reduced
         solution, scale = fit_huber(data, epsilon, penalty, settings)
         return reduction.restore(solution), scale
     precision = math.sqrt(settings.aim(problem, 1)) / 10
+    spread = _root_mean_square(data, None)
     if start is None and (sample := pilot_sample(problem, problem.size)):
         pilot, scale = fit_huber(sample, epsilon, penalty, Settings(tol=1e-2))
         start, scale = pilot.coef, scale or _root_mean_square(data, pilot.coef)
     else:
-        scale = _root_mean_square(data, start)
+        scale = spread if start is None else _root_mean_square(data, start)
     if penalty.smooth and settings.solver == "auto" and data.width <= _NARROW:
         centred, scale = approach(data, epsilon, penalty, _centred(data, start), scale, precision)
         start = data.uncentre(centred)
     elif start is None:
         start, scale = _alternate(problem, epsilon, settings, scale)
+    scale = max(scale, _LEAST_START * spread)
     solution, scale = _search(problem, epsilon, settings, start, scale, precision)
     return central(at_scale(problem, epsilon, scale), solution), scale
 
@@ -120,10 +125,12 @@ def _search(
     precision: float,
 ) -> tuple[Solution, float]:
     trials: list[_Trial] = []
-    iterations = 0
+    iterations, reserve = 0, None
     for _ in range(_MOST_TRIALS):
         solution = solve(at_scale(problem, epsilon, scale), settings, start)
         iterations = max(iterations, solution.iterations)
+        if reserve and solution.status is not Status.CONVERGED:
+            return reserve
         slope, suggested, fitted = _Residuals.of(problem.data, solution.coef, epsilon, scale)
         objective = scale + 2 * solution.loss / scale
         # The scale falls to zero when enough rows can be fitted exactly.
@@ -131,6 +138,12 @@ def _search(
         if vanished or suggested == 0 or abs(slope) < 1e-12:
             move = 1.0 * vanished
             break
+        # By convexity, no smaller scale gains more than this. Rounding may stop the fit at one.
+        gap = slope * scale / (objective + problem.penalty.value(solution.coef))
+        if solution.status is Status.CONVERGED and 0 < gap < _NEARLY_GONE:
+            gap += solution.certificate
+            status = Status.of(gap, settings.tol)
+            reserve = solution._replace(status=status, certificate=gap, collapsed=True), scale
         excess = math.log(max(suggested / scale, 1e-9))
         trials.append(_Trial(math.log(scale), solution.coef, excess))
         move = _next_log_scale(trials) - math.log(scale)

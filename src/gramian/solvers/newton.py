@@ -81,12 +81,14 @@ class _Newton:
                 # The step leaves at most this, since no row's curvature changes faster.
                 gap *= min(curvature.drift(point, step), 1.0) ** 2
             if gap <= (self.aim if steps < limit else tol):
-                unsettled = curvature.unsettled(point, step)
+                unsettled, woken = curvature.doubts(point, step)
                 receding = step.change if unsettled > step.gain / 2 else None
                 if self._trusts_gap(point, unsettled):
                     # Take the last step too: it costs nothing, and gains several more digits.
-                    # But a sample that no step has tried may lack a huge row, and overshoot.
-                    if curvature.share < 1 and steps == approached + 1:
+                    # But it may overshoot: on rows that were certain, or on a huge row that an
+                    # untried sample lacks.
+                    untried = curvature.share < 1 and steps == approached + 1
+                    if untried or not woken <= step.gain + _NEGLIGIBLE * point.loss:
                         step = Step(0 * step.change, 0.0)
                     last = objective.after(point, step, penalty, self.method.name, gap, steps)
                     # If it changes no row's standing, judge by the pass that is already made.
@@ -100,7 +102,7 @@ class _Newton:
                 step = curvature.bend(point, step)
             better, length = objective.search(point, step.change, penalty)
             if better is None and curvature.is_exact(point):
-                if curvature.unsettled(point, step) > step.gain / 2:
+                if curvature.doubts(point, step).unsettled > step.gain / 2:
                     receding = step.change
                 return self._judge(stopped._replace(status=Status.of(gap, tol)), receding)
             point = better or point

@@ -22,6 +22,11 @@ def upper_root(matrix: Array, ridge: Floats | None = None) -> Array | None:
     return None if failed else lower.T
 
 
+def root_by_qr(rows: Floats, ridge: Floats) -> Floats:
+    """U with U.T @ U = rows.T @ rows + diag(ridge), found without forming that."""
+    return np.ascontiguousarray(triangle(np.vstack([rows, np.diag(np.sqrt(ridge))])))
+
+
 def stable_root(
     matrix: Floats, ridge: Floats, by_rows: Callable[[], Floats] | None = None
 ) -> Floats:
@@ -35,8 +40,7 @@ def stable_root(
     if upper is not None and triangular.condition(upper, ridge)[0] < _STEP_LIMIT:
         return upper
     if by_rows is not None:
-        damping = np.diag(np.sqrt(ridge + 1e-26 * diagonal))
-        return np.ascontiguousarray(triangle(np.vstack([by_rows(), damping])))
+        return root_by_qr(by_rows(), ridge + 1e-26 * diagonal)
     share = 1e-15
     while (upper := upper_root(matrix, ridge + share * diagonal)) is None:
         share *= 10

@@ -8,7 +8,7 @@ import numpy as np
 
 from gramian.data import inputs
 from gramian.data.statistics import spread
-from gramian.losses import Huber, Logistic, Squared
+from gramian.losses import Huber, Logistic, Loss, Squared
 from gramian.losses.margin import Hinge, Insensitive
 from gramian.solvers.choose import solve
 from gramian.solvers.dual_ascent import dual_ascent
@@ -68,18 +68,30 @@ def _dual_fits(objective: Objective) -> Iterator[tuple[Solution, float]]:
 def _newton_fits(objective: Objective, start: Solution) -> Iterator[tuple[Solution, float]]:
     """Fits with the loss's corners rounded less and less, each with a floor under the objective."""
     data, loss, penalty = objective.data.in_memory(), objective.loss, objective.penalty
+    coef, residual = start.coef, start.loss + objective.null_loss / 10 + objective.floor
     if not isinstance(loss, Squared | Logistic | Huber):
         # Rows beyond a margin have no curvature, and Newton's method needs a trace of it.
         curvature = LEAST_CURVATURE * objective.null_loss / (data.y.var() or 1.0)
         trace = np.append(0.0, curvature * spread(data)[1:] ** 2)
         penalty = penalty._replace(l2=np.maximum(penalty.l2, trace))
-    coef, residual = start.coef, start.loss + objective.null_loss / 10 + objective.floor
-    width = 0.5 if isinstance(loss, Hinge) else residual
     if start.loss < objective.null_loss / 1000:
         coef = coef / 2  # For the same reason, bring some rows back within the margin.
-    for _ in range(_MOST_ROUNDINGS if isinstance(loss, Hinge | Insensitive) else 1):
-        rounded = replace(loss, width=width) if isinstance(loss, Hinge | Insensitive) else loss
-        fit = solve(Problem(data, rounded, penalty), _FINISH, coef)
+    for rounded, share in _roundings(loss, residual):
+        fit = solve(Problem(data, rounded, penalty.scaled(1 / share)), _FINISH, coef)
         trusted = max(1 - fit.certificate, 0.0) if fit.status is Status.CONVERGED else 0.0
-        yield fit, trusted * (fit.loss + objective.penalty.value(fit.coef))
-        coef, width = fit.coef, width / 5
+        yield fit, trusted * (share * fit.loss + objective.penalty.value(fit.coef))
+        coef = fit.coef
+
+
+def _roundings(loss: Loss, residual: float) -> list[tuple[Loss, float]]:
+    """Smoother losses, each with a share of it that lies under `loss`, given its rough mean."""
+    widths = [0.2**k for k in range(_MOST_ROUNDINGS)]
+    if isinstance(loss, Hinge | Insensitive):
+        first = 0.5 if isinstance(loss, Hinge) else residual
+        return [(replace(loss, width=first * width), 1.0) for width in widths]
+    if isinstance(loss, Huber) and (threshold := loss.threshold):
+        # A threshold far below the residuals is all but a corner.
+        wider = (width * residual / threshold for width in widths)
+        wider = (width for width in wider if width > 5 * threshold)
+        return [(Huber(width), threshold / width) for width in [*wider, threshold]]
+    return [(loss, 1.0)]

@@ -33,14 +33,16 @@ def remove(upper: Floats, size: int, place: int) -> None:
         for j in range(np.uintp(max(place, i - 1)), np.uintp(size - 1)):
             upper[i, j] = upper[i, j + np.uintp(1)]
     for i in range(place, size - 1):
-        length = np.hypot(upper[i, i], upper[i + 1, i])
-        cosine, sine = upper[i, i] / length, upper[i + 1, i] / length
-        top, bottom = upper[i], upper[i + 1]
-        for j in range(np.uintp(i), np.uintp(size - 1)):
-            top[j], bottom[j] = (
-                cosine * top[j] + sine * bottom[j],
-                cosine * bottom[j] - sine * top[j],
-            )
+        rotate(upper[i], upper[i + 1], i, i, size - 1)
+
+
+@inlined_loop
+def rotate(top: Floats, bottom: Floats, column: int, start: int, stop: int) -> None:
+    """Turn two rows, between `start` and `stop`, until `bottom` is zero in this column."""
+    length = np.hypot(top[column], bottom[column])
+    cosine, sine = top[column] / length, bottom[column] / length
+    for j in range(np.uintp(start), np.uintp(stop)):
+        top[j], bottom[j] = cosine * top[j] + sine * bottom[j], cosine * bottom[j] - sine * top[j]
 
 
 @kernel

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
+import scipy
 
 from gramian.arrays import Array, Floats, Indices
 from gramian.data.source import Rows
@@ -25,6 +26,8 @@ _SPAN = 0.5
 # Columns are candidates when their gradient reaches this share of their L1 weight.
 _NEAR = 0.93
 _MOST_ROUNDS = 100
+# An exact fit's own columns exceed its strength by this share only through rounding.
+_BLURRED = 1e-3
 
 
 def working_set(
@@ -48,6 +51,13 @@ def working_set(
         solutions = list(solve(part, batch, settings, coef[columns] if is_warm else None))
         is_warm = True
         entries = entry_strengths(problem, columns, part, [solution.coef for solution in solutions])
+        for k, (solution, strength) in enumerate(zip(solutions, batch, strict=True)):
+            if solution.solver == "active-set" and _is_blurred(
+                part, solution, entries[k, columns] / strength
+            ):
+                entries[k] = _sharp_entries(
+                    problem, problem.widen(solution, columns).coef, strength
+                )
         entries[:, columns] *= -1  # Their own solver vouches for these.
         excess = entries.max(axis=1) / batch - 1
         np.abs(entries, out=entries)
@@ -117,6 +127,35 @@ def entry_strengths(
     gradients = gradients.reshape(data.width, len(coefs), -1)
     require_finite(gradients[:, 0])
     return _entries(gradients, problem.penalty, data.total_weight)
+
+
+def _is_blurred(part: Problem, solution: Solution, shares: Floats) -> bool:
+    """Beside huge values, the coefficients' last digits move the gradient far."""
+    data, _, penalty = part
+    if data.streams or solution.status is not Status.CONVERGED:
+        return False
+    inside = _inside(penalty, solution.coef) & (penalty.l1 > 0)
+    expected = 1 + (penalty.l2 * np.abs(solution.coef))[inside] / penalty.l1[inside]
+    return bool((np.abs(shares[inside] / expected - 1) > _BLURRED).any())
+
+
+def _inside(penalty: Penalty, coef: Floats) -> Array:
+    return (coef != 0) & (penalty.lower < coef) & (coef < penalty.upper)
+
+
+def _sharp_entries(problem: Problem, coef: Floats, strength: float) -> Floats:
+    """Entry strengths at the residuals that these least-squares coefficients have unrounded."""
+    data, penalty = problem.data.in_memory(), problem.penalty.scaled(strength)
+    rows, inside = data.whole, _inside(penalty, coef)
+    inside[0] = True
+    roots = np.sqrt(rows.weights / data.total_weight)
+    residuals = roots * (rows.y - rows.eta(data.centre(coef)))
+    design = roots[:, None] * data.X.take(np.flatnonzero(inside)).to_array()
+    pulls = residuals @ design - (penalty.l1 * np.sign(coef) + penalty.l2 * coef)[inside]
+    ridge = np.append(1 - data.X.constant, penalty.l2[inside][1:]) + 1e-28 * (design**2).sum(axis=0)
+    q, r = np.linalg.qr(np.vstack([design, np.diag(np.sqrt(ridge))]))
+    residuals -= q[: len(roots)] @ scipy.linalg.solve_triangular(r, pulls, trans="T")
+    return _entries(data.rmatvec(-roots * residuals)[:, None, None], problem.penalty, 1.0)[0]
 
 
 def _gradients(loss: Loss, coefs: Floats, rows: Rows) -> Floats:
