@@ -24,7 +24,17 @@ def on_device(values: Any) -> bool:
     return not plain and compat.is_array_api_obj(values) and not compat.is_dask_array(values)
 
 
+def can_stay(values: Any) -> bool:
+    """Whether these are real numbers, on a device that can sum them in float64."""
+    xp = compat.array_namespace(values)
+    types = xp.__array_namespace_info__().dtypes(device=compat.device(values))
+    return "float64" in types and not xp.isdtype(values.dtype, "complex floating")
+
+
 def to_host(values: Any) -> Array:
+    if "bfloat16" in str(values.dtype):  # NumPy has no such type.
+        xp = compat.array_namespace(values)
+        values = xp.astype(values, xp.float32)
     if compat.is_torch_array(values):
         return values.detach().cpu().numpy()
     return values.get() if compat.is_cupy_array(values) else np.from_dlpack(values, device="cpu")

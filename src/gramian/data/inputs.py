@@ -10,7 +10,7 @@ from gramian.arrays import Array, Floats
 from gramian.data.batches import is_dask
 from gramian.data.block import Block
 from gramian.data.dense import Dense
-from gramian.data.device import Device, on_device, to_host
+from gramian.data.device import Device, can_stay, on_device, to_host
 from gramian.data.remote import Remote
 from gramian.data.source import InMemory
 from gramian.data.sparse import Sparse
@@ -25,7 +25,7 @@ def as_block(X: Any) -> Block:
         return X
     if is_dask(X):
         return Remote(X)
-    device = type(X) is not np.ndarray and on_device(X)
+    device = type(X) is not np.ndarray and on_device(X) and can_stay(X)
     if not device and (type(X) is not np.ndarray or X.dtype.kind not in "fiub"):
         X = X if scipy.sparse.issparse(X) and X.dtype.kind != "c" else as_numbers("X", X)
     if X.ndim != 2 or 0 in X.shape:
