@@ -261,7 +261,7 @@ def test_ref_takes_any_text():
 @pytest.mark.parametrize(
     ("right", "message"),
     [
-        ("C(b, ref='u')", "baseline 'u'.*'r', 's', 't'"),
+        ("C(b, ref='u')", "baseline 'u'.*'r', 's' and 't'"),
         ("C(b, ref='r') + x:C(b, ref='s')", "two baselines"),
         ("C(b, ref=t)", "baseline in quotes"),
         ("C(b, 't')", 'as in C.b, ref="a".'),

@@ -113,7 +113,7 @@ def test_float32_with_many_rows(order):
 
 
 def test_duplicate_and_constant_columns():
-    with pytest.warns(g.RankWarning, match="rank 3.*columns 0, 3"):
+    with pytest.warns(g.RankWarning, match="rank 3.*columns 0 and 3"):
         matches(
             g.LinearRegression().fit(np.c_[Z, Z[:, 0]], y), [OLS[0], 0.455966, *OLS[2:], 0.455966]
         )

@@ -471,3 +471,8 @@ def test_an_exact_fit_is_accepted(model, slope):
 def test_bad_input(change, message):
     with pytest.raises(ValueError, match=message):
         g.infer(g.LinearRegression().fit(Z, y), **{"X": Z, "y": y} | change)
+
+
+def test_infer_refuses_a_stochastic_fit():
+    with pytest.raises(TypeError, match="batch estimators, not SGDRegressor"):
+        g.infer(g.SGDRegressor().fit(Z, y), Z, y)

@@ -126,10 +126,8 @@ def test_lm(name, key):
     if "vif" in case:
         close(found.vif["gvif"], case["vif"]["gvif"])
     if "breusch_pagan" in case:
-        plain = diagnostics.breusch_pagan(data, fit, studentise=False)
-        for test, title in [(found.breusch_pagan, ""), (plain, "_unstudentized")]:
-            expected = case[f"breusch_pagan{title}"]
-            close([*test[:2], test.p_value], [expected[k] for k in ["statistic", "df", "p"]])
+        test, expected = found.breusch_pagan, case["breusch_pagan"]
+        close([*test[:2], test.p_value], [expected[k] for k in ["statistic", "df", "p"]])
         close(found.durbin_watson, case["durbin_watson"]["statistic"])
 
 

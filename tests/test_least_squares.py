@@ -65,7 +65,7 @@ def test_minimum_norm(store, shape, solver):
 
 
 def test_minimum_norm_in_mixed_units():
-    with pytest.warns(g.RankWarning, match=r"columns 0, 3\."):
+    with pytest.warns(g.RankWarning, match=r"columns 0 and 3\."):
         model = g.LinearRegression().fit(np.c_[Z * [1e12, 1e-6, 1], 3e12 * Z[:, 0]], y)
     a, b, c = g.LinearRegression().fit(Z, y).coef_
     assert_allclose(model.coef_, [a / 1e13, b * 1e6, c, 3 * a / 1e13], rtol=1e-10)
@@ -87,7 +87,7 @@ def test_minimum_norm_on_a_large_sparse_design():
     rng = np.random.default_rng(0)
     X = np.c_[np.eye(1200)[np.arange(2000) % 1200], rng.standard_normal(2000)]
     target = rng.standard_normal(2000)
-    with pytest.warns(g.RankWarning, match="and 1190 more"):
+    with pytest.warns(g.RankWarning, match="and 1,190 more"):
         model = g.LinearRegression().fit(sparse.csr_array(X), target)
     assert model.solution_.solver == "cg"
     assert_allclose(coefficients(model), minimum_norm(X, target), atol=1e-6)

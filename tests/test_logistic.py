@@ -99,7 +99,7 @@ def test_a_multinomial_offset_moves_the_coefficients_that_it_stands_for():
 
 
 def test_duplicate_columns_share_a_coefficient():
-    with pytest.warns(g.RankWarning, match="columns 0, 3"):
+    with pytest.warns(g.RankWarning, match="columns 0 and 3"):
         model = g.LogisticRegression(C=np.inf).fit(np.c_[Z, Z[:, 0]], yb)
     assert_allclose(model.coef_[0], [1.565578 / 2, -2.237669, 0.463761, 1.565578 / 2], rtol=1e-5)
 

@@ -14,6 +14,8 @@ import gramian
 from gramian import cli, errors
 from gramian.losses import Loss
 
+from support import Z, w, y
+
 N = 300
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame(
@@ -313,3 +315,36 @@ def test_a_fit_that_a_bound_holds_back_has_no_test_against_a_smaller_one():
 def test_a_column_named_like_a_pattern_is_refused_by_name():
     with pytest.raises(ValueError, match=r"'\^a\$' for a pattern\. Rename"):
         gramian.fit("y ~ .", {"y": [1, 2, 4], "^a$": [1, 2, 3]})
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_errors_are_not_made_from_a_file_that_has_changed(tmp_path, streaming):
+    frame = pl.DataFrame({"y": y, "x": Z[:, 0], "firm": np.arange(60) // 6})
+    frame.write_csv(path := tmp_path / "a.csv")
+    model = gramian.fit("y ~ x", path, streaming=streaming)
+    frame.sort("x").write_csv(path)
+    with pytest.raises(ValueError, match="has changed or gone since the fit"):
+        model.table(cluster="firm")
+
+
+def test_series_in_another_order_are_refused():
+    frame = pd.DataFrame({"y": y, "x": Z[:, 0], "w": w + 1})
+    model, shuffled = gramian.fit("y ~ x", frame, weights=frame["w"]), frame.sort_values("x")
+    for name, attempt in [
+        ("'x'", lambda: gramian.fit("y ~ x", {"y": frame["y"], "x": shuffled["x"]})),
+        ("weights", lambda: gramian.fit("y ~ x", frame, weights=shuffled["w"])),
+        ("weights", lambda: model.predict(frame, "prediction", weights=shuffled["w"])),
+        ("cluster", lambda: model.table(cluster=shuffled["w"])),
+    ]:
+        with pytest.raises(ValueError, match=f"The index of {name} differs"):
+            attempt()
+
+
+def test_several_svmlight_files_are_one_table(tmp_path):
+    lines = [f"{target} 1:{a} 2:{b}\n" for target, (a, b, _) in zip(y, Z, strict=True)]
+    paths = [tmp_path / "a.svm", tmp_path / "b.svm"]
+    for path, part in zip(paths, (lines[:25], lines[25:]), strict=True):
+        path.write_text("".join(part))
+    expected = gramian.LinearRegression().fit(Z[:, :2], y).predict(Z[:, :2])
+    for data in (paths, tmp_path / "*.svm"):
+        assert_allclose(gramian.fit("y ~ .", data).predict(data), expected)

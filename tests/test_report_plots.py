@@ -4,10 +4,13 @@ import sys
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.model_selection import KFold
 
 import gramian
 from gramian.report import plots
@@ -163,3 +166,16 @@ def test_pyplot_and_scikit_learn_stay_unloaded():
         "assert not {'matplotlib.pyplot', 'sklearn'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_path_is_labelled_with_its_frames_names():
+    path = gramian.path(pl.DataFrame(Z, schema=["age", "rent", "size"]), y)
+    legend = plots.plot_path(path).axes[0].get_legend()
+    assert {text.get_text() for text in legend.get_texts()} == {"age", "rent", "size"}
+
+
+def test_the_logistic_curve_counts_folds_by_weight_as_the_choice_does():
+    weights, folds = np.where(np.arange(60) < 20, 30.0, 1.0), KFold(3)
+    model = gramian.LogisticRegressionCV(cv=folds).fit(Z, yb, weights)
+    expected = -np.average(model.scores_[:, 0], axis=0, weights=[30, 1, 1])
+    assert_allclose(plots.plot_cv(model).axes[0].lines[0].get_ydata(), expected)

@@ -325,7 +325,8 @@ def test_refusals(table, tmp_path, change, formula, options, message):
         gramian.fit(formula, write_parts(table, tmp_path), streaming=True, **options)
 
 
-def test_files_that_change_after_the_fit_are_noticed(table, tmp_path):
+def test_lost_rows_are_noticed_without_the_files_stamps(table, tmp_path, monkeypatch):
+    monkeypatch.setattr("gramian.io.tables.stamps", lambda paths: [])
     model = gramian.fit("y ~ a", write_parts(table, tmp_path), streaming=True)
     table[:10].write_parquet(tmp_path / "0.parquet")
     with pytest.raises(ValueError, match="The data changed"):

@@ -253,3 +253,12 @@ def test_a_search_cannot_score_a_glm_without_its_offset():
     with pytest.raises(ValueError, match="fitted with an offset"):
         model.score(Z, yb)
     assert model.score(Z, yb, offset=Z[:, 0]) != model.fit(Z, yb).score(Z, yb)
+
+
+def test_a_refit_with_folds_forgets_the_leave_one_out_curve():
+    model = g.RidgeCV().fit(Z, y).set_params(cv=3).fit(Z, y)
+    assert not {"loo_errors_", "gcv_errors_", "effective_df_"} & set(vars(model))
+
+
+def test_the_estimators_path_keeps_a_bound():
+    assert g.Lasso.path(Z, y, lower=-0.5)[1].min() == -0.5

@@ -91,6 +91,8 @@ REFUSED = {
     "line 5 has 2 fields": CLEAN[:-12],
     "line 3 is not valid CSV": CLEAN.replace("None", '"None'),
     "line 6 starts with 'Total'": CLEAN + "Total,,,\n",
+    "line 7 starts with 'Total'": CLEAN + "\nTotal,,,7\n,,,\nTotals may not add up,,,\n",
+    r"mostly numbers, but .*line 2 holds '\.'": "price,day,kind,sold\n.,,,\n1.5,,,\n.,,,\n",
     "'price' could mean": CLEAN.replace("\n", ",1\n").replace("sold,1", "sold,price"),
     "no column 'price' .* Did you mean 'prices'": CLEAN.replace("price", "prices"),
     "is empty": "\n",
@@ -246,17 +248,35 @@ def test_times_of_day_and_zones(save):
 
 
 def test_empty_rows_can_be_kept_for_prediction(save):
-    assert read(save("a,b\n1,2\n,\n\n3,4\n,\n"), ["a"], keep_empty=True)["a"].to_list() == [
-        1,
-        None,
-        3,
-    ]
-    assert read(save('a\n1\n\n3\n""\n\n'), ["a"], keep_empty=True)["a"].to_list() == [
-        1,
-        None,
-        3,
-        None,
-    ]
+    for text in ("a,b\n1,2\n,\n\n3,4\n,\n", 'a\n1\n\n3\n""\n\n'):
+        assert read(save(text), ["a"], keep_empty=True)["a"].to_list() == [1, None, 3, None]
+
+
+@pytest.mark.parametrize("others", [['"1,2"', "3", "4"], ['"1,2"', '"2,3"', "none of them"]])
+def test_a_list_in_another_column_does_not_set_the_decimal_mark(save, others):
+    def with_sizes(*sizes):
+        return save("\n".join(["size,tags", *map(",".join, zip(sizes, others, strict=True))]))
+
+    assert read(with_sizes("1.125", "2.250", "3"), ["size"])["size"].to_list() == [1.125, 2.25, 3]
+    with pytest.raises(ValueError, match="ambiguous"):
+        read(with_sizes('"1,125"', '"2,250"', "3"), ["size"])
+
+
+def test_a_workbooks_own_numbers_durations_and_totals(tmp_path):
+    def book_with(*last_rows):
+        with xlsxwriter.Workbook(path := tmp_path / "a.xlsx") as book:
+            sheet = book.add_worksheet()
+            for index, row in enumerate([["tags", "size"], ["1,2", 1.125], ["2,3", 2], *last_rows]):
+                sheet.write_row(index, 0, row)
+            for j, layout in enumerate(["[h]:mm", "hh:mm"], 2):
+                style = book.add_format({"num_format": layout})
+                sheet.write_column(0, j, [layout, 0.25, 70.5 if j == 2 else 0.5], style)
+        return path
+
+    found = read(book_with(), ["size", "[h]:mm", "hh:mm"])
+    assert found.rows() == [(1.125, 0.25, 0.25), (2, 70.5, 0.5)]
+    with pytest.raises(ValueError, match="row 4 starts with 'Total'"):
+        read(book_with(["Total", 3.125], [], ["Source: a survey"]), ["size"])
 
 
 def test_letter_case_counts_only_where_it_tells_columns_apart(save):

@@ -1,6 +1,10 @@
-"""The warnings a fit can give. Bad input raises ValueError or TypeError."""
+"""The warnings a fit can give, and how messages list names.
+
+Bad input raises ValueError or TypeError.
+"""
 
 import inspect
+from collections.abc import Sequence
 
 
 class ConvergenceWarning(UserWarning):
@@ -37,3 +41,20 @@ def caller_depth() -> int:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("gramian."):
         frame, depth = frame.f_back, depth + 1
     return depth
+
+
+def printable(name: object) -> str:
+    """Spell out line breaks and control codes, which would otherwise act on a terminal."""
+    text = str(name)
+    return text if text.isprintable() else "".join(map(_spelt, text))
+
+
+def _spelt(character: str) -> str:
+    return character if character.isprintable() else ascii(character)[1:-1]
+
+
+def listed(names: Sequence[object], most: int = 5) -> str:
+    words = [printable(name) for name in names[:most]]
+    if len(names) > most:
+        words.append(f"{len(names) - most:,} more")
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)

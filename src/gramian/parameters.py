@@ -1,4 +1,4 @@
-"""What each parameter may be. A name means the same thing in every interface."""
+"""What each parameter may be, in every interface that does not state another rule."""
 
 import math
 from collections.abc import Callable

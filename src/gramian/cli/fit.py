@@ -56,7 +56,9 @@ def fit(
         str, Option(metavar="drop|error|impute", help="What to do about missing values.")
     ] = "drop",
     encoding: Encoding = "utf-8",
-    n_jobs: Annotated[int | None, Option(metavar="N", help="Threads; all by default.")] = None,
+    n_jobs: Annotated[
+        int | None, Option(metavar="N", help="Threads: all, or 3 if streaming.")
+    ] = None,
     streaming: Annotated[
         bool | None,
         Option(help="Read the files anew for each pass. By default, only large ones stream."),

@@ -11,7 +11,7 @@ from typing import Any
 
 def complain(level: str, message: object) -> None:
     """One line on standard error."""
-    from gramian.report.wording import printable
+    from gramian.errors import printable
 
     print(f"{level}: {printable(' '.join(str(message).splitlines()))}", file=sys.stderr)
 

@@ -51,7 +51,7 @@ def stream(
     checkpoint_seconds: Annotated[float, _number("The time between checkpoints.")] = 60.0,
     resume: Annotated[bool, Option("--resume", help="Carry on from the checkpoint.")] = False,
     encoding: Encoding = "utf-8",
-    n_jobs: Annotated[int | None, Option(metavar="N", help="Threads; all by default.")] = None,
+    n_jobs: Annotated[int | None, Option(metavar="N", help="Threads, up to 4.")] = None,
     top: Annotated[int, Option(metavar="N", min=0, help="How many weights to print.")] = 10,
     save: Annotated[Path | None, Option(metavar="FILE", help="Save the model as JSON.")] = None,
     json: Annotated[bool, Option("--json", help="Print JSON in place of the summary.")] = False,
@@ -101,7 +101,7 @@ def stream(
 
 
 def _summary(model: "StreamModel", top: int) -> str:
-    from gramian.report.wording import printable
+    from gramian.errors import printable
 
     loss = "log loss" if model.settings.binary else "squared error"
     facts = [

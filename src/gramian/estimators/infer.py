@@ -15,6 +15,7 @@ from gramian.data.block import Block
 from gramian.estimators.base import ConvergenceWarning, LinearModel, SeparationWarning
 from gramian.estimators.logistic import LogLoss
 from gramian.estimators.robust import HuberRegressor
+from gramian.estimators.sgd_base import Descent
 from gramian.inference import clusters, sandwich, tables
 from gramian.inference.analyse import analyse
 from gramian.losses import Pinball
@@ -80,7 +81,8 @@ def infer(
 def _private_copy(estimator: Any) -> LinearModel:
     if isinstance(estimator, LinearModel):
         check_is_fitted(estimator)
-    if not (isinstance(estimator, LinearModel) and hasattr(estimator, "solution_")):
+    is_batch = isinstance(estimator, LinearModel) and not isinstance(estimator, Descent)
+    if not (is_batch and hasattr(estimator, "solution_")):
         raise TypeError(
             f"infer needs one of gramian's batch estimators, not {type(estimator).__name__} from "
             f"{type(estimator).__module__}. Fit one such as gramian.LinearRegression."

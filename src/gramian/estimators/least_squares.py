@@ -146,7 +146,7 @@ class SparseSquares(PenalisedSquares):
     ) -> tuple[Floats, Floats, Floats]:
         """Alphas, coefficients and gaps as from scikit-learn's `lasso_path`: see `gramian.path`."""
         alphas = alphas if np.ndim(alphas) == 0 else np.sort(alphas)[::-1]
-        options |= {"eps": eps, "fit_intercept": False, "lower": 0 if positive else None}
+        options = {"eps": eps, "fit_intercept": False, "lower": 0 if positive else None} | options
         fits = paths.path(X, y, "gaussian", l1_ratio, alphas, False, **options)
         coefs = fits.coefs.toarray() if sparse.issparse(fits.coefs) else fits.coefs
         return fits.alphas, coefs.T, fits.certificates

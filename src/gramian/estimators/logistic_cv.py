@@ -27,9 +27,12 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
 
     The default score is minus the log loss, with probabilities held 1e-5 from 0 and 1.
     `l1_ratios=None` is the L2 penalty alone.
-    `C_min_` and `C_1se_` are each rule's choice. `alphas`, `alphas_` and `alpha_` are the
-    reciprocals of `Cs`, `Cs_` and `C_`: set `alphas` or `Cs`, not both. With `refit=False`, `C_`
-    and `alpha_` are each the mean of the folds' choices, and so no longer reciprocals.
+    `C_min_` and `C_1se_` are each rule's choice from `cv_mean_` and `cv_se_`, which follow `Cs_`
+    and hold minus the score, with folds counted by their weight.
+
+    `alphas`, `alphas_` and `alpha_` are the reciprocals of `Cs`, `Cs_` and `C_`: set `alphas` or
+    `Cs`, not both. With `refit=False`, `C_` and `alpha_` are each the mean of the folds' choices,
+    and so no longer reciprocals.
     """
 
     _rules: ClassVar = {
@@ -106,6 +109,8 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
         self.C_: Any = self.C_min_ if self.rule == "min" else self.C_1se_
         self.alpha_: Any = float(alphas[runs[best].choose(self.rule)])
         self.l1_ratio_: Any = float(self.l1_ratios_[best])
+        given = np.argsort(order)
+        self.cv_mean_, self.cv_se_ = runs[best].mean[given], runs[best].standard_error[given]
         if self.refit:
             return self._minimise(data)
         # Each fold has its own best fit, and these are averaged.

@@ -45,7 +45,8 @@ class RidgeCV(Validated, RidgeSquares, Common, Folds):
         self, given: Given, X: Block, y: Array, weights: Array | None, offset: Array | None
     ) -> Solution:
         self._check_options(given.groups)
-        self.__dict__.pop("cv_results_", None)
+        for stale in ("cv_results_", "loo_errors_", "gcv_errors_", "effective_df_"):
+            self.__dict__.pop(stale, None)
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         alphas = np.atleast_1d(np.asarray(self.alphas, np.float64))
         if self.cv is None:

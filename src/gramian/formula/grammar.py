@@ -49,8 +49,7 @@ _GRAMMAR = rf"""
 
 def parse(text: str) -> Formula:
     """Read "response ~ terms"."""
-    response, right = _parse(text, "formula")
-    return Formula(text, response, right)
+    return Formula(*_parse(text, "formula"))
 
 
 def parse_variable(text: str) -> Expression:

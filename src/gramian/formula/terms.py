@@ -39,13 +39,12 @@ class Terms:
 
 @dataclass(frozen=True)
 class Formula:
-    text: str
     response: Expression
     right: Expression
 
     @property
     def columns(self) -> list[str]:
-        """The columns that the text names."""
+        """The columns that it names."""
         return columns_of(self.response, self.right)
 
     def expand(self, available: Iterable[str] = ()) -> Terms:

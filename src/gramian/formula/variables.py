@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from gramian.arrays import Array, Floats
+from gramian.errors import listed
 from gramian.formula.columns import compute, distinct, kind_of
 from gramian.formula.tree import Call, Column, Expression, Number
 
@@ -215,7 +216,7 @@ def _distinct_numbers(expression: Expression, x: Floats, columns: int) -> Floats
 
 
 def _some(levels: Sequence[str]) -> str:
-    return ", ".join(map(repr, levels[:8])) + ", ..." * (len(levels) > 8)
+    return listed([repr(level) for level in levels], 8)
 
 
 def _numbered(count: int) -> tuple[str, ...]:

@@ -95,7 +95,7 @@ def condition_number(fit: Inference) -> float | None:
     return float(values[0] / values[-1])
 
 
-def breusch_pagan(data: Source, fit: Inference, studentise: bool = True) -> Test | None:
+def breusch_pagan(data: Source, fit: Inference) -> Test | None:
     """Whether the columns predict the squared, weighted residuals of least squares."""
     if not (fit.is_least_squares and fit.statistics.dispersion and len(fit.basis)):
         return None
@@ -106,8 +106,7 @@ def breusch_pagan(data: Source, fit: Inference, studentise: bool = True) -> Test
     if not kept.any() or centred[-1, -1] <= 0:
         return None
     explained = np.sum((centred[-1, :-1] @ vectors[:, kept]) ** 2 / values[kept])
-    variance = centred[-1, -1] / data.n_rows if studentise else 2 * (gram[0, -1] / data.n_rows) ** 2
-    return judge(explained / variance, int(kept.sum()))
+    return judge(data.n_rows * explained / centred[-1, -1], int(kept.sum()))
 
 
 def durbin_watson(data: Source, fit: Inference) -> float | None:

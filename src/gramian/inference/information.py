@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import scipy
 
 from gramian.arrays import Floats, Indices
 from gramian.data import statistics
 from gramian.data.source import Rows, Source
+from gramian.inference import robust
 from gramian.inference.result import is_robust
 from gramian.losses import Huber, Loss, Pinball, Squared
 from gramian.solvers import Problem
@@ -16,13 +16,12 @@ from gramian.solvers.factor import Factor, cholesky
 from gramian.solvers.hessian import mean_hessian
 from gramian.solvers.roots import stable_root, upper_root
 
-# Up to this condition a Gram matrix leaves eleven digits. Small data always get QR.
+# Up to this condition a Gram matrix leaves eleven digits.
 GRAM_LIMIT = 1e5
-SMALL = 20_000
+# So few values are cheap to factor with all their digits.
+ALWAYS_QR = 20_000
 # Rows that separation made certain keep this share of their weight, so that a root exists.
 _TRACE = 1e-14
-# A robust loss's curvature is usually over a fifth of its secants'.
-_HOLLOW = 0.03
 
 
 def without_aliases(factor: Factor, centred: Floats) -> tuple[Indices, Floats]:
@@ -52,45 +51,21 @@ def information_root(problem: Problem, centred: Floats, basis: Indices) -> Float
         return _contrast_root(problem, centred, basis, ridge)
     weigh: Callable[[Rows], Floats] = partial(expected_curvatures, loss, centred)
     if isinstance(loss, Pinball):
-        bandwidth = _bandwidth(data, loss.quantile, centred)
-        weigh = partial(_densities, centred, bandwidth)
-        secants = partial(_secants, loss, centred, bandwidth)
+        bandwidth = robust.density_bandwidth(data, loss.quantile, centred)
+        weigh = partial(robust.density_weights, centred, bandwidth)
+        secants = partial(robust.secant_weights, loss, centred, bandwidth)
     elif isinstance(loss, Huber):
-        secants = partial(_secants, loss, centred, loss.threshold)
+        secants = partial(robust.secant_weights, loss, centred, loss.threshold)
     else:
         return _root(data, loss, weigh, basis, ridge)
     data.anticipate(partial(_gram, secants))
-    return _without_hollows(*(_root(data, loss, w, basis, ridge) for w in (weigh, secants)))
-
-
-def _without_hollows(tangent: Floats, secant: Floats) -> Floats:
-    """Where no row lies near the fit, as in a rare level, take the secants' curvature.
-
-    The loss's own is next to nothing there, and would make the errors absurd.
-    """
-    _, shares, directions = np.linalg.svd(
-        scipy.linalg.solve_triangular(secant, tangent.T, trans="T").T
-    )
-    if shares[-1] ** 2 >= _HOLLOW:
-        return tangent
-    shares[shares**2 < _HOLLOW] = 1
-    return statistics.triangle(shares[:, None] * directions @ secant)
-
-
-def _secants(loss: Huber | Pinball, centred: Floats, least: float, rows: Rows) -> Floats:
-    """Each row's slope over its residual, which counts as no less than `least`."""
-    if isinstance(loss, Huber):
-        return rows.weights * least / np.maximum(np.abs(rows.y - rows.eta(centred)), least)
-    residuals = _residuals(centred, rows)
-    slopes = np.where(residuals > least, loss.quantile, 1 - loss.quantile)
-    slopes[np.abs(residuals) <= least] = _normal_density(np.zeros(()))
-    return rows.weights**2 * slopes / np.maximum(np.abs(residuals), least)
+    return robust.without_hollows(*(_root(data, loss, w, basis, ridge) for w in (weigh, secants)))
 
 
 def _root(
     data: Source, loss: Loss, weigh: Callable[[Rows], Floats], basis: Indices, ridge: Floats
 ) -> Floats:
-    if data.size > SMALL:
+    if data.size > ALWAYS_QR:
         if type(loss) is Squared:
             gram = statistics.gram(data)
         else:
@@ -100,7 +75,7 @@ def _root(
             return factor.upper
     root = statistics.r_factor(data, weigh)[:, basis]
     upper = statistics.triangle(np.vstack([root, np.diag(np.sqrt(ridge))]))
-    if data.size <= SMALL and type(loss) is Squared and not ridge.any():
+    if data.size <= ALWAYS_QR and type(loss) is Squared and not ridge.any():
         # The whitened rows should be orthonormal. Fold what they lack back into the root.
         correction = upper_root(data.sum(partial(_whitened_gram, upper, basis)))
         if correction is not None:
@@ -151,31 +126,3 @@ def _contrast_root(problem: Problem, centred: Floats, basis: Indices, ridge: Flo
     # The penalty is on coefficients that sum to zero over the classes.
     prior = np.kron(np.diag(ridge), np.eye(classes - 1) - 1 / classes)
     return stable_root(hessian * data.total_weight + prior, np.zeros(len(kept)))
-
-
-def _residuals(centred: Floats, rows: Rows) -> Floats:
-    return rows.weights * (rows.y - rows.eta(centred))
-
-
-def _bandwidth(data: Source, quantile: float, centred: Floats) -> float:
-    """Hall and Sheather's bandwidth, on the scale of the residuals."""
-    z = scipy.special.ndtri(quantile)
-    shape = 1.5 * _normal_density(z) ** 2 / (2 * z**2 + 1)
-    reach = (scipy.special.ndtri(0.975) ** 2 * shape / data.n_rows) ** (1 / 3)
-    while reach >= min(quantile, 1 - quantile):
-        reach /= 2
-    residuals = data.collect(partial(_residuals, centred))
-    deviation = residuals.std(ddof=int(len(residuals) > 1))
-    middle = np.ptp(np.quantile(residuals, [0.25, 0.75])) / 1.34
-    spread = middle if 1e-6 * deviation < middle < deviation else deviation
-    return max(spread * np.ptp(scipy.special.ndtri([quantile - reach, quantile + reach])), 1e-100)
-
-
-def _densities(centred: Floats, bandwidth: float, rows: Rows) -> Floats:
-    """Powell's kernel estimate of the curvature that the pinball loss has on average."""
-    density = _normal_density((_residuals(centred, rows) / bandwidth).clip(-10, 10))
-    return rows.weights**2 * density / bandwidth
-
-
-def _normal_density(z: Floats) -> Floats:
-    return np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)

@@ -13,7 +13,7 @@ from gramian.data.residuals import residual_products
 from gramian.data.source import Rows, Source
 from gramian.inference.hypotheses import judge
 from gramian.inference.information import (
-    SMALL,
+    ALWAYS_QR,
     against_first_class,
     expected_curvatures,
     with_first_class,
@@ -95,7 +95,7 @@ def _sums_of_squares(data: Source, solution: Solution) -> tuple[float, float]:
     residual = 2 * solution.loss * data.total_weight
     # The solver's figure is a difference of sums, which cancels when the fit is close.
     indirect = solution.factor is None and not (data.streams and data.gram is not None)
-    if data.size <= SMALL or residual < 1e-3 * squares or indirect:
+    if data.size <= ALWAYS_QR or residual < 1e-3 * squares or indirect:
         pull, (residual,) = residual_products(data, np.ascontiguousarray(solution.coef[None]))
         if solution.factor is not None and solution.rank is not None and solution.iterations:
             # Discount what the rounding of the intercept adds.

@@ -163,8 +163,7 @@ def _warn_if_unsound(fit: Inference, found: Covariance) -> None:
         names = [repr(fit.names[j]) for j in shown if marked.reshape(len(fit.names), -1)[j].any()]
         if names:
             warnings.warn(
-                f"The standard errors ({found.name}) of {', '.join(names[:10])}"
-                f"{' and others' * (len(names) > 10)} {fault}.",
+                f"The standard errors ({found.name}) of {errors.listed(names, 10)} {fault}.",
                 InferenceWarning,
                 errors.caller_depth(),
             )

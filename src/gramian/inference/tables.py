@@ -85,7 +85,6 @@ def intervals(
     level: float = 0.95,
     offset: Floats | None = None,
     weights: Floats | None = None,
-    covariance: Covariance | None = None,
 ) -> Intervals:
     """Limits for the mean at each row of X, an unshifted matrix or block, or for a new response."""
     if kind not in ("confidence", "prediction"):
@@ -95,7 +94,7 @@ def intervals(
         raise ValueError("Multinomial fits have no intervals for new rows.")
     if kind == "prediction" and not fit.is_least_squares:
         raise ValueError("Prediction intervals need least squares. Ask for 'confidence'.")
-    covariance, block = covariance or fit.covariance, inputs.as_block(X)
+    covariance, block = fit.covariance, inputs.as_block(X)
     eta, variance = np.empty((2, block.n_rows))
     step = max(_CHUNK // block.width, 1)
     for start in range(0, block.n_rows, step):

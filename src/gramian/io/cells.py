@@ -63,11 +63,21 @@ VALUE = r"(?i)^([-+−$€£¥₹(]* ?[.,]?\d|[a-z]{3,9}[-/. ]+\d|(true|false|[-
 
 
 def trusted_numbers(sample: pl.DataFrame, separator: str | None) -> list[Spelling]:
-    """The spellings that settle a doubtful 1,234: those of the file's other numbers."""
+    """The spellings that settle a doubtful 1,234: those of the file's other columns of numbers."""
     text = [column.alias("") for column in sample if column.dtype == pl.String]
-    cells = pl.concat(text or [pl.Series(dtype=pl.String)])
-    point, comma = (cells.str.contains(s.shape) for s in (_GROUPED_POINT, _GROUPED_COMMA))
-    has_point, has_comma = (point & ~comma).any(), (comma & ~point).any()
+    cells = without_absent(pl.concat(text or [pl.Series(dtype=pl.String)]))
+    present, point, comma = (
+        found.fill_null(False).to_numpy().reshape(len(text), sample.height)
+        for found in (
+            cells.is_not_null(),
+            cells.str.contains(_GROUPED_POINT.shape),
+            cells.str.contains(_GROUPED_COMMA.shape),
+        )
+    )
+    has_point = ((point & ~comma).any(axis=1) & (point == present).all(axis=1)).any()
+    # Between commas, a few cells such as "1,2" are more likely lists.
+    needed = present.sum(axis=1) / 2 if separator == "," else 0
+    has_comma = (((comma & ~point).sum(axis=1) > needed) & (comma == present).all(axis=1)).any()
     if has_point != has_comma:
         return [POINT, _GROUPED_POINT] if has_point else [_COMMA, _GROUPED_COMMA]
     return [_COMMA if separator == ";" else POINT]

@@ -72,6 +72,8 @@ class ColumnTypes:
     def _guess(self, parts: NamedParts, names: list[str]) -> list[str]:
         """Judge by the first rows. Returns the columns that they leave in doubt."""
         sample, doubtful = parts.sample(names), []
+        if parts.first.spells_numbers:
+            self.trusted = [cells.POINT]
         self.trusted = self.trusted or cells.trusted_numbers(sample.rows, parts.first.separator)
         if self.trusted[0] == cells.POINT and not parts.first.declares_types:
             self.spellings |= dict.fromkeys(cells.plain_numbers(sample.rows, names), cells.POINT)

@@ -8,6 +8,7 @@ for the verdict.
 import csv
 import io
 import mmap
+import re
 from collections.abc import Collection, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -16,7 +17,7 @@ from typing import Any
 
 import polars as pl
 
-from gramian.io.header import HEAD_ROWS, find_header, totals_error, totals_label
+from gramian.io.header import FOOT_ROWS, HEAD_ROWS, find_header, find_totals, totals_error
 from gramian.io.locate import unzipped
 from gramian.io.parts import SAMPLE_ROWS, FileOptions, Part, Piece, tidy
 from gramian.io.quick_csv import Lines, parse_quickly
@@ -94,7 +95,7 @@ class DelimitedFile(Part):
         ):
             # Three bytes leave room for a byte-order mark. In gzip, the opening is not found.
             start, end = text.find(self._opening, 0, len(self._opening) + 3), text[-_HEAD_BYTES:]
-            if start < 0 or self._without_blank_end(end) != end or self._totals_label(end):
+            if start < 0 or self._without_blank_end(end) != end or self._totals(end):
                 return None
             lines = Lines(text, start + len(self._opening), self._path, self._skip)
             return self._parse(lines, self._skip + 1, columns, floats)
@@ -109,24 +110,33 @@ class DelimitedFile(Part):
                     block = b"".join(block.split(b"\n", self._skip)[self._skip :])
                 if is_last:
                     block = self._without_blank_end(block)
+                totals = is_last and not self._options.lenient and self._totals(block)
+                if totals and (totals[1] or index):
+                    raise totals_error(f"{self.name}, line {line + totals[1]}", totals[0])
                 if piece := self._parse(Lines(block, 0, block, 0), line, columns, floats):
                     line += piece.rows.height
                 else:
                     piece = self._parse_slowly(block, line, columns)
                     line += block.count(b"\n")
-                label = is_last and not self._options.lenient and self._totals_label(block)
-                if label and len(piece.numbers) > 1 and block.count(label.encode()) == 1:
-                    raise totals_error(f"{self.name}, line {piece.numbers[-1]}", label)
                 yield piece
 
     def _without_blank_end(self, block: bytes) -> bytes:
         """Lines of bare separators below the data are a spreadsheet's padding."""
-        end = block.find(b"\n", len(block.rstrip(f"\r\n {self.separator}".encode())))
+        blank = "\r\n " + self.separator * (not self._options.keep_empty)
+        end = block.find(b"\n", len(block.rstrip(blank.encode())))
         return block if end < 0 else block[: end + 1]
 
-    def _totals_label(self, block: bytes) -> str | None:
-        last = block[-_HEAD_BYTES:].rstrip(f'\r\n "{_SEPARATORS}'.encode()).rpartition(b"\n")[2]
-        return totals_label(split_line(last.decode(errors="replace"), self.separator))
+    def _totals(self, block: bytes) -> tuple[str, int] | None:
+        """The label of a closing row of totals, unless it is a level, and the lines above it."""
+        block = block.rstrip(f"\r\n {self.separator}".encode())
+        lines = block[-_HEAD_BYTES:].decode(errors="replace").split("\n")[-FOOT_ROWS:]
+        found = find_totals([split_line(line.rstrip("\r"), self.separator) for line in lines])
+        if found is None:
+            return None
+        label, index = found
+        cell = rf'(?m)(^|[{_SEPARATORS}])[ "]*{label}[ "\r]*($|[{_SEPARATORS}])'
+        is_level = len(re.findall(cell.encode(), block)) > 1
+        return None if is_level else (label, block.count(b"\n") + 1 - len(lines) + index)
 
     def _parse(
         self, lines: Lines, first: int, columns: dict[str, int], floats: Collection[str]

@@ -6,12 +6,14 @@ from typing import Any
 
 import polars as pl
 
-from gramian.io.header import HEAD_ROWS, find_header, totals_error, totals_label
+from gramian.io.header import FOOT_ROWS, HEAD_ROWS, find_header, find_totals, totals_error
 from gramian.io.parts import FileOptions, Part, Piece, tidy
 
 
 class Workbook(Part):
     """The first sheet whose header has the most of the hints."""
+
+    spells_numbers = True
 
     def __init__(self, path: Path, name: str, options: FileOptions) -> None:
         try:
@@ -33,15 +35,18 @@ class Workbook(Part):
         start = found[best][1]
         self.header = [cell.strip() for cell in heads[best][start]]
         cells = pl.DataFrame(map(_with_all_digits, cells, numbers))[start + 1 :]
+        if spans := [j for j, column in enumerate(cells) if _looks_like_spans(column)]:
+            durations = _load(book, best, "duration")[start + 1 :]
+            cells = cells.with_columns(_in_days(cells[:, j], durations[:, j]) for j in spans)
         filled = cells.select(pl.any_horizontal(pl.all().str.strip_chars() != "")).to_series()
         if options.keep_empty:
             filled = filled.fill_null(False).cum_max(reverse=True)
         self._cells = cells.filter(filled)
         self._numbers = (filled.arg_true() + start + 2).to_list()
-        for last in _text(self._cells.tail(1)):
-            label = totals_label(last)
-            if label and sum((column == label).sum() for column in self._cells) == 1:
-                raise totals_error(f"{name}, row {self._numbers[-1]}", label)
+        if totals := find_totals(_text(self._cells.tail(FOOT_ROWS))):
+            label, index = totals
+            if sum((column == label).sum() for column in self._cells) == 1:
+                raise totals_error(f"{name}, row {self._numbers[-FOOT_ROWS:][index]}", label)
 
     def sample(self, columns: dict[str, int]) -> Piece:
         return next(self.pieces(columns))  # All rows are at hand, and they leave the least doubt.
@@ -60,6 +65,17 @@ def _load(book: Any, sheet: int | str, dtype: str, rows: int | None = None) -> p
 
 def _text(cells: pl.DataFrame) -> list[tuple[str, ...]]:
     return cells.fill_null("").rows()
+
+
+def _looks_like_spans(text: pl.Series) -> bool:
+    """The reader spells durations and times of day as dates just after Excel's day 0."""
+    dates = text.filter(text.str.contains(r"^\d{4}-\d\d-\d\d \d\d:"))
+    return len(dates) > 0 and dates.str.contains("^(1899|190[0-2])").all()
+
+
+def _in_days(text: pl.Series, durations: pl.Series) -> pl.Series:
+    days = (durations.dt.total_milliseconds() / 86_400_000).cast(pl.String)
+    return days.zip_with(days.is_not_null(), text).alias(text.name)
 
 
 def _with_all_digits(text: pl.Series, numbers: pl.Series) -> pl.Series:

@@ -20,7 +20,7 @@ class Frame(Part):
             raise TypeError("Only fit takes a Dask frame. Pass its files, or call compute().")
         if isinstance(data, pl.LazyFrame):
             data = data.collect()
-        if isinstance(data, Mapping) or (hasattr(data, "iloc") and hasattr(data, "columns")):
+        if isinstance(data, Mapping) or (_is_pandas(data) and hasattr(data, "columns")):
             columns = list(data.items())
         elif isinstance(data, pl.DataFrame):
             columns = list(data.to_dict().items())
@@ -36,6 +36,16 @@ class Frame(Part):
         self.name, self.header = name, without_index([str(key) for key, _ in columns])
         self._given = [values for _, values in columns]
         self._converted: dict[int, pl.Series] = {}
+        self._index = next((values.index for values in self._given if _is_pandas(values)), None)
+
+    def require_aligned(self, values: Any, name: str) -> None:
+        if self._index is None or not _is_pandas(values) or len(values) != len(self._index):
+            return
+        if not values.index.equals(self._index):
+            raise ValueError(
+                f"The index of {name} differs from the data's. Match them by label with "
+                ".reindex(), or by position with .to_numpy()."
+            )
 
     def dtype(self, position: int) -> pl.DataType:
         return self._column(position).dtype
@@ -53,6 +63,7 @@ class Frame(Part):
 
     def _column(self, position: int) -> pl.Series:
         if position not in self._converted:
+            self.require_aligned(self._given[position], repr(self.header[position]))
             try:
                 self._converted[position] = _series(self._given[position])
             except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
@@ -61,6 +72,10 @@ class Frame(Part):
                     f"Cannot read column {self.header[position]!r}: {reason}"
                 ) from None
         return self._converted[position]
+
+
+def _is_pandas(values: Any) -> bool:
+    return hasattr(values, "iloc")
 
 
 def _series(values: Any) -> pl.Series:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 
 from gramian.io.parts import folded
 
-HEAD_ROWS = 100
+HEAD_ROWS, FOOT_ROWS = 100, 30
 
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d\s*")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
@@ -39,10 +39,15 @@ def find_header(
     return best
 
 
-def totals_label(row: Sequence[str]) -> str | None:
-    """The word, such as "Total", that opens a row of totals."""
-    first = next((cell.strip() for cell in row if cell.strip()), "")
-    return first if _TOTAL.fullmatch(first) else None
+def find_totals(last_rows: Sequence[Sequence[str]]) -> tuple[str, int] | None:
+    """The word, such as "Total", and the index of a row of totals with only notes below it."""
+    for index in reversed(range(len(last_rows))):
+        filled = [cell.strip() for cell in last_rows[index] if cell.strip()]
+        if filled and _TOTAL.fullmatch(filled[0]):
+            return filled[0], index
+        if len(filled) > 1:
+            break
+    return None
 
 
 def totals_error(place: str, label: str) -> ValueError:

@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 STANDARD_INPUT = "-"
+SVMLIGHT = ("svm", "svmlight", "libsvm")
 
 
 def is_paths(data: Any) -> bool:
@@ -21,9 +22,19 @@ def is_paths(data: Any) -> bool:
 
 
 def is_svmlight(data: Any) -> bool:
-    return isinstance(data, str | os.PathLike) and bool(
-        re.search(r"\.(svm|svmlight|libsvm)(\.gz)?$", os.fspath(data), re.IGNORECASE)
-    )
+    items = data if isinstance(data, list | tuple) else [data]
+    return is_paths(data) and {suffix(os.fspath(item)) in SVMLIGHT for item in items} == {True}
+
+
+def suffix(path: str) -> str:
+    """In lower case, and without any .gz."""
+    return os.path.splitext(path.lower().removesuffix(".gz"))[1][1:]
+
+
+def stamps(paths: list[str]) -> list[tuple[int, int]]:
+    """What changes when these files do."""
+    found = (os.stat(path) for path in paths if os.path.isfile(path))
+    return [(status.st_size, status.st_mtime_ns) for status in found]
 
 
 def expand(data: Any) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import polars as pl
 
+from gramian.errors import listed
 from gramian.io.locate import naming
 from gramian.io.parts import Part, Piece, folded
 
@@ -98,4 +99,4 @@ class _Header:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(repr(name[:40]) for name in names[:10]) + ", ..." * (len(names) > 10)
+    return listed([repr(name[:40]) for name in names], 10)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -43,6 +43,8 @@ class Part(ABC):
     #: False if every cell is text, whatever it spells. Such a part gives its text `tidy`.
     declares_types = False
     separator: str | None = None
+    #: Whether it spells its own numbers, with a point, whichever mark its author's text has.
+    spells_numbers = False
     #: How many rows of its file precede this part.
     start = 0
 
@@ -65,6 +67,9 @@ class Part(ABC):
     def dtype(self, position: int) -> pl.DataType:
         """The type in which a column is stored."""
         return pl.String()
+
+    def require_aligned(self, values: Any, name: str) -> None:  # noqa: B027
+        """Refuse values for each row that say that they are in another order."""
 
     def estimate_rows(self) -> float:
         """About how many rows there are, or 0 if they are in memory already."""

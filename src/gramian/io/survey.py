@@ -23,6 +23,8 @@ from gramian.io.cells import (
 from gramian.io.parts import Piece, folded
 
 _MOST_LEVELS = 1000
+# Likely marks a missing value, so it is no evidence of text.
+_PLACEHOLDER = r"^[-–—.?*]+$"
 _QUANTITY = (
     r"^[-+−(]?(?<before>[$€£¥₹] ?)?[-+−]?\d[\d.,' ]*?"
     r"(?<after>\s?[%$€£¥₹°\p{L}][\p{L}/²³.]{0,7})?\)?$"
@@ -38,7 +40,7 @@ class Survey:
 
     def __init__(self, column: str, trusted: list[Spelling], keep_digits: bool) -> None:
         self.column, self._trusted, self._keep_digits = column, trusted, keep_digits
-        self.cells = 0
+        self.cells = self._placeholders = 0
         self._hits: Counter[Spelling] = Counter()
         self._first_miss: dict[Spelling, str] = {}
         self._first_clash: dict[frozenset[Spelling], str] = {}
@@ -74,6 +76,8 @@ class Survey:
             if (differ := perfect[one] != perfect[other]).any():
                 self._first_clash.setdefault(frozenset((one, other)), first(differ))
         self._note_codes(distinct)
+        if distinct.str.contains(_PLACEHOLDER).any():
+            self._placeholders += int(cells.str.contains(_PLACEHOLDER).sum())
         if perfect or not distinct.str.contains(r"\d").any():
             return
         alike = {} if hopeful.is_empty() else {"numbers": _with_unit(cells)}
@@ -126,7 +130,7 @@ class Survey:
     def _refuse_near_miss(self, best: Spelling) -> None:
         name = self.column if self.column.isidentifier() else f"`{self.column}`"
         otherwise = f"or write C({name}) if it is a category"
-        if 2 * self._hits[best] > self.cells and best != TRUTHS:
+        if 2 * self._hits[best] > self.cells - self._placeholders and best != TRUTHS:
             raise ValueError(
                 f"Column {self.column!r} is mostly {best.kind}, but {self._first_miss[best]}. "
                 f"Correct or empty that cell, {otherwise}."

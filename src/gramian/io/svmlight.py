@@ -1,6 +1,6 @@
 """svmlight text: `label [qid:n] index:value ... [# comment]`. Column k is index k as written."""
 
-import os
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from gramian.arrays import Array, Floats, Indices
 from gramian.io import faults
 from gramian.io.hashed_rows import HashedRows
 from gramian.io.lines import Chunk, read_chunks
-from gramian.io.locate import describe
+from gramian.io.locate import describe, expand
 from gramian.io.scanning import (
     COLON,
     HASH,
@@ -36,23 +36,21 @@ class _SvmlightEntries(NamedTuple):
     largest: float
 
 
-def read_svmlight(
-    path: str | os.PathLike[str], n_features: int | None = None
-) -> tuple[Any, Floats]:
-    """A file, gzipped or not, as a float64 `scipy.sparse.csr_array` and its labels.
+def read_svmlight(path: Any, n_features: int | None = None) -> tuple[Any, Floats]:
+    """A file or several, gzipped or not, as a float64 `scipy.sparse.csr_array` and its labels.
 
     Column k holds index k, so column 0 is empty in a file that counts from 1. Pass the training
     matrix's width as `n_features` to read a test file to the same width.
     """
     from scipy import sparse
 
-    parts, labels = [], []
-    for chunk in read_chunks(path):
+    paths, parts, labels = expand(path), [], []
+    for chunk in chain.from_iterable(map(read_chunks, paths)):
         rows = parse_svmlight(chunk, np.float64).labelled(False, np.inf)
         parts.append(_matrix(rows, _MOST_COLUMNS if n_features is None else n_features))
         labels.append(rows.y)
     if not any(map(len, labels)):
-        raise ValueError(f"{describe(os.fspath(path))} has no rows.")
+        raise ValueError(f"{describe(paths[0])} has no rows.")
     X = sparse.vstack(parts, "csr")
     width = 1 + int(X.indices.max(initial=0)) if n_features is None else n_features
     return sparse.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width)), np.hstack(labels)

@@ -12,7 +12,7 @@ from gramian.io import cells
 from gramian.io.column_types import ColumnTypes
 from gramian.io.formats import open_file
 from gramian.io.frames import Frame
-from gramian.io.locate import expand, is_paths, naming
+from gramian.io.locate import expand, is_paths, naming, stamps
 from gramian.io.names import NamedParts
 from gramian.io.parts import BATCH_ROWS, FileOptions, Part, Piece
 from gramian.io.survey import warn_of_near_twins
@@ -51,13 +51,13 @@ def open_table(
     """
     hints = list(hints)
     if isinstance(data, Table):
-        parts, paths = data.source.parts, data.paths
+        parts, paths, opened = data.source.parts, data.paths, data.opened
     elif is_paths(data):
         options, paths = FileOptions(hints, encoding, keep_empty, lenient), expand(data)
-        parts = [open_file(path, options) for path in paths]
+        opened, parts = stamps(paths), [open_file(path, options) for path in paths]
     else:
-        parts, paths = [Frame(data)], []
-    table = Table(NamedParts(parts, hints), ColumnTypes(set(text), lenient), paths)
+        parts, paths, opened = [Frame(data)], [], []
+    table = Table(NamedParts(parts, hints), ColumnTypes(set(text), lenient), paths, opened)
     table.positions(hints)  # Refuses a name that is not there.
     return table
 
@@ -73,6 +73,8 @@ class Table:
     types: ColumnTypes
     #: The files behind the table; none for a frame.
     paths: list[str] = field(default_factory=list)
+    #: Their stamps when they were opened.
+    opened: list[tuple[int, int]] = field(default_factory=list)
     #: A partition shares its types with others, and so may not change them.
     is_partition: bool = False
 
@@ -128,6 +130,17 @@ class Table:
                 return f"{piece.label} {piece.numbers[row]}"
             row -= piece.rows.height
         raise IndexError("The table has fewer rows than that.")
+
+    def require_unchanged(self) -> None:
+        """Rows that are read now must be those that were fitted."""
+        if stamps(self.paths) != self.opened:
+            files = self.name if len(self.paths) == 1 else "One of the files"
+            raise ValueError(f"{files} has changed or gone since the fit. Fit again.")
+
+    def require_aligned(self, values: Any, name: str) -> None:
+        """`values` has an entry for each row, or is a list of one or two such columns."""
+        for column in values[:2] if isinstance(values, list | tuple) else [values]:
+            self.source.first.require_aligned(column, name)
 
     def positions(self, names: Iterable[str]) -> list[int]:
         return [self.source.position(name) for name in names]

@@ -2,9 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from gramian.arrays import Floats
 from gramian.losses.base import Loss
 
 
@@ -33,6 +30,3 @@ class Pinball(Loss):
     def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
         slope = -self.quantile if y > eta else 1 - self.quantile
         return slope * (eta - y), slope, 0.0
-
-    def fisher(self, eta: Floats) -> Floats:
-        return np.ones(len(eta))

@@ -40,9 +40,6 @@ class Softmax(Loss):
         rows = np.require(eta, np.float64, ["C", "W"]).reshape(-1, self.n_classes)
         return _probabilities(rows).reshape(eta.shape)
 
-    def fisher(self, eta: Floats) -> Floats:
-        return self.mean(eta)
-
     def target_sum(self, y: Floats, weights: Floats) -> Any:
         return np.bincount(y.astype(np.intp), weights, self.n_classes)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from gramian import errors
 from gramian.data.batches import is_dask
+from gramian.errors import listed
 from gramian.formula import Formula, parse
 from gramian.formula.design import Design
 from gramian.inference.analyse import analyse
@@ -23,7 +24,6 @@ from gramian.model.options import Options
 from gramian.model.record import Curve, Record
 from gramian.model.training import Training, from_svmlight, from_table
 from gramian.model.usable import is_large, open_for
-from gramian.report.wording import listed
 from gramian.runtime.progress import progress
 from gramian.runtime.threads import use_threads
 

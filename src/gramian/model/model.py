@@ -247,6 +247,8 @@ class Model:
             return self.inference.covariance
         fitted = self._fitted(f"se={name!r}")
         data = fitted.data
+        if data.streams and fitted.training.table is not None:
+            fitted.training.table.require_unchanged()
         if cluster is not None:
             data, cluster = fitted.training.with_clusters(cluster)
         with fitted.threads():

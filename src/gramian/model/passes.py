@@ -116,6 +116,7 @@ def from_partitions(data: Any, table: Table, plan: Plan, options: Options, clien
         positions=census.sample[ROW].to_numpy(),
         owners=owners,
         tally=census.tally,
+        table=reader.table,
         reader=reader,
         encoder=encoder,
     )

@@ -9,6 +9,7 @@ import polars as pl
 from gramian import errors
 from gramian.arrays import Array, Floats
 from gramian.data import inputs
+from gramian.errors import listed
 from gramian.formula import blocks
 from gramian.formula.blocks import Encoded
 from gramian.formula.columns import kind_of, numbers, restore_numbers
@@ -20,7 +21,6 @@ from gramian.inference.result import Inference
 from gramian.io.locate import is_svmlight
 from gramian.io.tables import open_table
 from gramian.model.record import Record
-from gramian.report.wording import listed
 
 # A value is far outside the training range once it is this many widths of it beyond an end.
 _FAR = 0.5
@@ -36,11 +36,10 @@ def predict(
     encoding: str,
 ) -> Any:
     """`Model.predict`. `weights` are a column's name, values or None."""
-    name = weights if isinstance(weights, str) else None
-    rows, column = _read_rows(design, fit.shift, data, name, encoding)
+    rows, column = _read_rows(design, fit.shift, data, weights, encoding)
     if interval is None:
         return _means(fit, rows)
-    if name is None:
+    if not isinstance(weights, str):
         column = inputs.as_weights(weights, rows.block.n_rows, "weights")
     return _intervals(fit, rows, interval, level, column)
 
@@ -61,7 +60,7 @@ def text_columns(design: Design) -> list[str]:
 
 
 def _read_rows(
-    design: Design | IndexedDesign, shift: Floats, data: Any, weight: str | None, encoding: str
+    design: Design | IndexedDesign, shift: Floats, data: Any, weights: Any, encoding: str
 ) -> tuple[Encoded, Floats | None]:
     """The block for the caller's rows, and their column of weights if one is named."""
     if isinstance(design, IndexedDesign):
@@ -72,9 +71,12 @@ def _read_rows(
         matrix = read_svmlight(data)[0] if is_svmlight(data) else data.tocsr()
         block = blocks.encode_indexed(design, matrix)
         return Encoded(block, None, np.ones(block.n_rows, bool)), None
+    weight = weights if isinstance(weights, str) else None
     names = [given.name for given in design.inputs] + ([] if weight is None else [weight])
     text = text_columns(design)
-    frame = open_table(data, names, encoding=encoding, text=text, keep_empty=True).read(names)
+    table = open_table(data, names, encoding=encoding, text=text, keep_empty=True)
+    table.require_aligned(weights, "weights")
+    frame = table.read(names)
     numeric = (given.name for given in design.inputs if given.kind == "number")
     frame = frame.with_columns(
         restore_numbers(frame[n]) for n in numeric if frame[n].dtype == pl.String

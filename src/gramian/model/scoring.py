@@ -27,7 +27,7 @@ def predictions(
     model: Any, data: Any, interval: str | None, level: float, encoding: str
 ) -> Iterator[pl.DataFrame]:
     """A row for each row of `data`, in order."""
-    if is_paths(data) and all(map(is_svmlight, paths := expand(data))):
+    if is_paths(data) and is_svmlight(paths := expand(data)):
         for path in paths:
             yield as_frame(model.predict(path, interval, level=level), model.classes)
         return

@@ -17,9 +17,10 @@ from gramian.io.hashed_crosses import Crosses, batches
 from gramian.io.hashed_rows import HashedRows
 from gramian.io.svmlight import matrix_rows
 from gramian.model.stream_settings import StreamSettings
-from gramian.model.stream_sources import in_order, open_source
+from gramian.model.stream_sources import open_source
 from gramian.model.stream_text import as_features
 from gramian.runtime.compiler import exact_kernel
+from gramian.runtime.pipeline import in_order
 
 FORMAT, VERSION = "gramian-stream", 1
 _RESULTS = ("rows", "skipped", "progressive_loss", "auc", "predicted_over_observed")

@@ -1,6 +1,5 @@
 """Vowpal Wabbit and svmlight files as a stream of hashed rows."""
 
-import os
 import re
 from collections.abc import Generator
 from dataclasses import replace
@@ -12,12 +11,12 @@ import numpy as np
 from gramian.io.hashed_crosses import Crosses
 from gramian.io.hashed_rows import HashedRows, tamed
 from gramian.io.lines import Chunk, read_chunks
-from gramian.io.locate import expand, is_paths
+from gramian.io.locate import SVMLIGHT, expand, is_paths, suffix
 from gramian.io.svmlight import parse_svmlight
 from gramian.io.vw import parse_vw
 from gramian.model.stream_settings import ANY_NAMESPACE, StreamSettings
 
-_SUFFIXES = {"vw": "vw", "svm": "svmlight", "svmlight": "svmlight", "libsvm": "svmlight"}
+_SUFFIXES = {"vw": "vw"} | dict.fromkeys(SVMLIGHT, "svmlight")
 _TABLE_SUFFIXES = ("csv", "tsv", "parquet", "xlsx")
 _SNIFFED_BYTES = 2**16
 _NAMESPACES = 256
@@ -30,7 +29,7 @@ class TextSource:
 
     def __init__(self, data: Any, settings: StreamSettings, layout: dict[str, Any] | None) -> None:
         self.paths = expand(data) if is_paths(data) else []
-        if not self.paths or any(_suffix(path) in _TABLE_SUFFIXES for path in self.paths):
+        if not self.paths or any(suffix(path) in _TABLE_SUFFIXES for path in self.paths):
             raise ValueError(
                 f"This model reads {layout['format']} files, not tables. Give the path of one."
                 if layout
@@ -44,7 +43,7 @@ class TextSource:
         for path in self.paths:
             for chunk in read_chunks(path):
                 if chunk.line == 1 or not self.layout:
-                    self._settle_format(_SUFFIXES.get(_suffix(path)) or _sniff(chunk), chunk)
+                    self._settle_format(_SUFFIXES.get(suffix(path)) or _sniff(chunk), chunk)
                 if self.layout:
                     yield chunk
 
@@ -77,7 +76,7 @@ def as_features(rows: HashedRows, settings: StreamSettings) -> tuple[HashedRows,
 def refuse_formula(data: Any) -> None:
     """Raise ValueError if the data is text that has no columns for a formula to name."""
     for path in expand(data) if is_paths(data) else []:
-        if found := _SUFFIXES.get(_suffix(path)):
+        if found := _SUFFIXES.get(suffix(path)):
             raise ValueError(
                 f"{path} is {found} text, but a formula needs a table's columns. "
                 "Stream it without a formula."
@@ -86,10 +85,6 @@ def refuse_formula(data: Any) -> None:
 
 def _groups(rows: HashedRows) -> list[int]:
     return np.flatnonzero(np.bincount(rows.groups)).tolist()
-
-
-def _suffix(path: str) -> str:
-    return os.path.splitext(path.lower().removesuffix(".gz"))[1][1:]
 
 
 def _sniff(chunk: Chunk) -> str | None:

@@ -19,7 +19,8 @@ from gramian.losses import Logistic, Squared
 from gramian.model.checkpoints import StreamState, cannot_resume
 from gramian.model.stream_model import StreamModel
 from gramian.model.stream_settings import StreamSettings
-from gramian.model.stream_sources import Source, in_order, open_source
+from gramian.model.stream_sources import Feed, open_source
+from gramian.runtime.pipeline import in_order
 from gramian.runtime.progress import Bar, progress
 from gramian.solvers.ftrl import FTRLSettings, default_settings
 
@@ -122,7 +123,7 @@ def _check_checkpoint(path: str | os.PathLike[str] | None, resume: bool) -> None
         )
 
 
-def _model(state: StreamState, source: Source) -> StreamModel:
+def _model(state: StreamState, source: Feed) -> StreamModel:
     settings, learner = state.settings, state.learner
     slots, weights = learner.nonzero()
     scores: Any = state.scores.summary(settings.binary)
@@ -154,7 +155,7 @@ class _Prepared(NamedTuple):
 class _Pass:
     """`prepare` may run on several pieces at once; `learn` takes them in order."""
 
-    source: Source
+    source: Feed
     state: StreamState
     bar: Bar
     skip_bad_lines: bool

@@ -51,10 +51,13 @@ class Training:
         if names := cluster_names(cluster):
             if self.table is None:
                 raise ValueError("An svmlight file has no named columns. Give cluster's values.")
+            self.table.require_unchanged()
             frame = open_table(self.table, names, text=names).read(names)
             # Ranks sort faster than text, and a missing label becomes NaN.
             labels = (as_whole(c) if kind_of(c) == "text" else c for c in frame)
             cluster = [numbers(column.rank("dense")) for column in labels]
+        elif self.table is not None:
+            self.table.require_aligned(cluster, "cluster")
         columns, kept = as_columns(cluster, self.tally.n_given), self.positions
         return self.data, columns if kept is None else [column[kept] for column in columns]
 
@@ -71,6 +74,7 @@ def cluster_names(cluster: Any) -> list[str] | None:
 def from_table(table: Table, plan: Plan, weights: Any, options: Options) -> Training:
     frame = table.read(plan.names)
     if weights is not None and plan.weight is None and len(frame):
+        table.require_aligned(weights, "weights")
         values = pl.Series(_WEIGHT, inputs.as_weights(weights, len(frame), "weights"))
         frame, plan = frame.hstack([values]), plan._replace(weight=_WEIGHT)
     if any(frame[name].dtype == pl.String for name in plan.declared):

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from gramian.arrays import Floats
+from gramian.errors import listed
 from gramian.inference import hypotheses, tables
 from gramian.inference.diagnostics import Diagnostics
 from gramian.inference.information import with_first_class
@@ -15,7 +16,6 @@ from gramian.model.record import Record
 from gramian.model.training import Training
 from gramian.report.results import FittedRows, PenaltyPath, Results, ValidationCurve
 from gramian.report.summary import Summary
-from gramian.report.wording import listed
 
 _ERROR_NAMES = {
     "gaussian": "Mean squared error",

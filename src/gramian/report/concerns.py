@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gramian.errors import listed
 from gramian.report.faults import Concern, Severity, faults
 from gramian.report.residual_checks import check_residuals
 from gramian.report.results import FittedRows, Results, slopes
 from gramian.report.summary import Summary
-from gramian.report.wording import counted, listed, number, percent
+from gramian.report.wording import counted, number, percent
 
 # A name in a term, back-quoted or plain, that is not a function's.
 _VARIABLE = re.compile(r"`[^`]*`|\b[^\W\d][\w.]*+(?!\()")

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from enum import IntEnum
 from typing import TYPE_CHECKING, NamedTuple
 
-from gramian.report.wording import counted, listed
+from gramian.errors import listed
+from gramian.report.wording import counted
 
 if TYPE_CHECKING:
     from gramian.report.summary import Summary

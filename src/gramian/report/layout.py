@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from gramian.errors import listed, printable
 from gramian.report import wording
-from gramian.report.wording import counted, known, listed, printable
+from gramian.report.wording import counted, known
 
 if TYPE_CHECKING:
     from gramian.report.summary import Summary

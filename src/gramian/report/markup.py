@@ -5,9 +5,9 @@ from typing import Any
 
 import jinja2
 
+from gramian.errors import listed, printable
 from gramian.report.faults import faults
 from gramian.report.layout import lay_out
-from gramian.report.wording import listed, printable
 
 
 @cache

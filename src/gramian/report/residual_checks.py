@@ -10,12 +10,13 @@ import numpy as np
 from scipy import special
 
 from gramian.arrays import Floats, Indices
+from gramian.errors import listed
 from gramian.inference.calibration import reliability
 from gramian.report import bins
 from gramian.report.faults import Concern, Severity
 from gramian.report.results import FittedRows
 from gramian.report.summary import Summary
-from gramian.report.wording import listed, number, percent
+from gramian.report.wording import number, percent
 
 _CHANCE = 2e-4
 _VARIANCE_POWERS = {"poisson": 1.0, "gamma": 2.0}

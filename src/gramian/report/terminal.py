@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from rich.cells import cell_len
 
+from gramian.errors import printable
 from gramian.report.faults import faults
 from gramian.report.layout import Layout, lay_out
-from gramian.report.wording import printable
 
 if TYPE_CHECKING:
     from gramian.report.summary import Summary

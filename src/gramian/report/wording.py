@@ -1,7 +1,8 @@
 """Numbers and names as a reader should see them."""
 
 import math
-from collections.abc import Sequence
+
+from gramian.errors import printable
 
 GAP = "."
 
@@ -50,24 +51,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def printable(name: object) -> str:
-    """Spell out line breaks and control codes, which would otherwise act on a terminal."""
-    text = str(name)
-    return text if text.isprintable() else "".join(map(_spelt, text))
-
-
-def _spelt(character: str) -> str:
-    return character if character.isprintable() else ascii(character)[1:-1]
-
-
 def shortened(name: object, most: int) -> str:
     """Keep both ends: levels of one category differ only in the last."""
     text = printable(name)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
-
-
-def listed(names: Sequence[object], most: int = 5) -> str:
-    words = [printable(name) for name in names[:most]]
-    if len(names) > most:
-        words.append(f"{len(names) - most:,} more")
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)

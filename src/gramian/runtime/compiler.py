@@ -1,4 +1,4 @@
-"""The project's only doors into Numba. It takes long to start, so it waits for the first kernel."""
+"""How functions become kernels. Numba takes long to start, so it waits for the first one's call."""
 
 import inspect
 import zlib

@@ -13,10 +13,10 @@ from gramian.losses import Loss
 from gramian.penalty import Penalty
 from gramian.solvers.hessian import Hessian, block_hessian, hessian_cost
 from gramian.solvers.lbfgs import Memory
-from gramian.solvers.objective import Model, Objective, Point, Step
+from gramian.solvers.objective import Objective, Point, Quadratic, Step
 from gramian.solvers.problem import Problem
 
-Builder: TypeAlias = Callable[[Source, Loss, Floats], Model]
+Builder: TypeAlias = Callable[[Source, Loss, Floats], Quadratic]
 
 _SAMPLE_RATIO = 16
 _ROWS_PER_COEFFICIENT = 30
@@ -58,7 +58,7 @@ class Curvature:
             self.rows.anticipate(largest)
         if self.sample and (only_certifies or self.explicit) and self.cost > 2:
             self._use(self.sample)
-        self.model: Model | None = None
+        self.model: Quadratic | None = None
         #: The gains of all steps on this model.
         self.gained = 0.0
         self.begin()

@@ -36,10 +36,6 @@ class _Point(NamedTuple):
 
 def fit_firth(problem: Problem, settings: Settings) -> Solution:
     """The solution of an unpenalised logistic problem. Its `loss` leaves out the correction."""
-    if type(problem.loss) is not Logistic:
-        raise ValueError("Firth's correction is offered only for family='binomial'.")
-    if not problem.penalty.free.all():
-        raise ValueError("Firth's correction cannot be combined with a penalty or bounds.")
     return next(without_dependence(_minimise, problem, (1.0,), settings, None))
 
 

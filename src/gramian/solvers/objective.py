@@ -38,7 +38,7 @@ class Step(NamedTuple):
     iterations: int = 1
 
 
-class Model(Protocol):
+class Quadratic(Protocol):
     """The curvature of the loss at some point, and a way to minimise with it."""
 
     #: Coefficients on which its rows say nothing.

@@ -95,10 +95,9 @@ class Solution(NamedTuple):
             )
 
 
-def _list(columns: Sequence[int], names: Sequence[str] | None, most: int = 10) -> str:
-    shown = ", ".join(str(j) if names is None else repr(str(names[j])) for j in columns[:most])
-    rest = f" and {len(columns) - most} more" if len(columns) > most else ""
-    return f"column{'s' if len(columns) > 1 else ''} {shown}{rest}"
+def _list(columns: Sequence[int], names: Sequence[str] | None) -> str:
+    shown = [j if names is None else repr(str(names[j])) for j in columns]
+    return f"column{'s' if len(columns) > 1 else ''} {errors.listed(shown, 10)}"
 
 
 def _warn(message: str, category: type[Warning]) -> None:

@@ -22,9 +22,8 @@ def plot_path(path: Any, names: Sequence[str] | None = None, ax: Axes | None = N
     if not hasattr(path, "alphas") or not hasattr(path, "coefs"):
         raise ValueError(f"path must be the result of gramian.path, not {type(path).__name__}.")
     width, classes = path.coefs.shape[-1], path.classes
-    chosen = None
-    if isinstance(path, PenaltyPath):
-        names, chosen = path.names if names is None else names, path.chosen
+    names = path.names if names is None else names
+    chosen = path.chosen if isinstance(path, PenaltyPath) else None
     if names is not None and len(names := list(names)) != width:
         raise ValueError(f"names has {len(names)} entries, but the path has {width} columns.")
     order = np.argsort(path.alphas)
@@ -67,6 +66,10 @@ def plot_cv(fit: Any, ax: Axes | None = None) -> Figure:
 
 
 def _curve_of(fit: Any) -> ValidationCurve:
+    if hasattr(fit, "Cs_"):
+        sign, name = (1, "Log loss") if fit.scoring == "neg_log_loss" else (-1, "Score")
+        chosen = np.ravel(fit.C_)[0]
+        return ValidationCurve(fit.Cs_, sign * fit.cv_mean_, fit.cv_se_, chosen, name, "C")
     if hasattr(fit, "cv_mean_"):
         alphas = fit.alphas_
         if alphas.ndim == 2:
@@ -76,15 +79,6 @@ def _curve_of(fit: Any) -> ValidationCurve:
         errors = fit.gcv_errors_ if fit.criterion == "gcv" else fit.loo_errors_
         alphas = np.atleast_1d(np.asarray(fit.alphas, np.float64))
         return ValidationCurve(alphas, errors, None, fit.alpha_, "Mean squared error")
-    if hasattr(fit, "Cs_"):
-        scores = fit.scores_
-        if isinstance(scores, dict):
-            scores = np.atleast_3d(next(iter(scores.values()))).swapaxes(1, 2)
-        scores = scores[:, abs(fit.l1_ratios_ - np.ravel(fit.l1_ratio_)[0]).argmin()]
-        error = scores.std(axis=0) / np.sqrt(max(len(scores) - 1, 1))
-        sign, name = (-1, "Log loss") if fit.scoring == "neg_log_loss" else (1, "Score")
-        mean, chosen = sign * scores.mean(axis=0), np.ravel(fit.C_)[0]
-        return ValidationCurve(fit.Cs_, mean, error, chosen, name, "C")
     raise ValueError(
         f"This {type(fit).__name__} holds no cross-validation curve. Pass a fitted LassoCV, "
         "ElasticNetCV, LogisticRegressionCV, or leave-one-out RidgeCV with a single alpha_."
