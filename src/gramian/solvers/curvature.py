@@ -184,10 +184,11 @@ def _doubts(loss: Loss, anchor: Floats, target: Floats, change: Floats, rows: Ro
     flattening, steepening = after < 0.5 * before, after > 2 * before
     if not (flattening.any() or steepening.any()):
         return Doubts(0.0, 0.0)
-    moves = rows.X.matvec(change)
-    weights = rows.weights * steepening.reshape(len(moves), -1).any(axis=1)
-    start, slopes, _ = loss.evaluate(rows.y, end - moves, weights)
-    woken = loss.evaluate(rows.y, end, weights)[0] - start - float(np.vdot(slopes, moves))
+    moves, woken = rows.X.matvec(change), 0.0
+    if steepening.any():
+        weights = rows.weights * steepening.reshape(len(moves), -1).any(axis=1)
+        start, slopes, _ = loss.evaluate(rows.y, end - moves, weights)
+        woken = loss.evaluate(rows.y, end, weights)[0] - start - float(np.vdot(slopes, moves))
     if loss.shape:
         moves = moves - (before * moves).sum(axis=1, keepdims=True) / rows.weights[:, None]
     return Doubts(float((before * moves**2)[flattening].sum()) / 2, woken)

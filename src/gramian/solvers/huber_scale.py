@@ -68,8 +68,9 @@ def fit_huber(
         solution, scale = fit_huber(data, epsilon, penalty, settings)
         return reduction.restore(solution), scale
     precision = math.sqrt(settings.aim(problem, 1)) / 10
-    spread = _root_mean_square(data, None)
-    if start is None and (sample := pilot_sample(problem, problem.size)):
+    sample = pilot_sample(problem, problem.size) if start is None else None
+    spread = _root_mean_square(sample or data, None)
+    if sample:
         pilot, scale = fit_huber(sample, epsilon, penalty, Settings(tol=1e-2))
         start, scale = pilot.coef, scale or _root_mean_square(data, pilot.coef)
     else:

@@ -51,13 +51,8 @@ def working_set(
         solutions = list(solve(part, batch, settings, coef[columns] if is_warm else None))
         is_warm = True
         entries = entry_strengths(problem, columns, part, [solution.coef for solution in solutions])
-        for k, (solution, strength) in enumerate(zip(solutions, batch, strict=True)):
-            if solution.solver == "active-set" and _is_blurred(
-                part, solution, entries[k, columns] / strength
-            ):
-                entries[k] = _sharp_entries(
-                    problem, problem.widen(solution, columns).coef, strength
-                )
+        for k in _blurred(part, solutions, entries[:, columns] / np.array(batch)[:, None]):
+            entries[k] = _sharp_entries(problem, problem.widen(solutions[k], columns), batch[k])
         entries[:, columns] *= -1  # Their own solver vouches for these.
         excess = entries.max(axis=1) / batch - 1
         np.abs(entries, out=entries)
@@ -129,23 +124,26 @@ def entry_strengths(
     return _entries(gradients, problem.penalty, data.total_weight)
 
 
-def _is_blurred(part: Problem, solution: Solution, shares: Floats) -> bool:
-    """Beside huge values, the coefficients' last digits move the gradient far."""
+def _blurred(part: Problem, fits: list[Solution], shares: Floats) -> list[int]:
+    """Beside huge values, the last digits of these exact fits move the gradient far."""
     data, _, penalty = part
-    if data.streams or solution.status is not Status.CONVERGED:
-        return False
-    inside = _inside(penalty, solution.coef) & (penalty.l1 > 0)
-    expected = 1 + (penalty.l2 * np.abs(solution.coef))[inside] / penalty.l1[inside]
-    return bool((np.abs(shares[inside] / expected - 1) > _BLURRED).any())
+    exact = [fit.solver == "active-set" and fit.status is Status.CONVERGED for fit in fits]
+    if data.streams or not any(exact):
+        return []
+    coefs = np.array([fit.coef for fit in fits])
+    pulls = penalty.l1 + penalty.l2 * np.abs(coefs)
+    off = np.abs(shares * penalty.l1 - pulls) > _BLURRED * pulls
+    blurred = (off & _inside(penalty, coefs) & (penalty.l1 > 0)).any(axis=1)
+    return np.flatnonzero(blurred & exact).tolist()
 
 
 def _inside(penalty: Penalty, coef: Floats) -> Array:
     return (coef != 0) & (penalty.lower < coef) & (coef < penalty.upper)
 
 
-def _sharp_entries(problem: Problem, coef: Floats, strength: float) -> Floats:
-    """Entry strengths at the residuals that these least-squares coefficients have unrounded."""
-    data, penalty = problem.data.in_memory(), problem.penalty.scaled(strength)
+def _sharp_entries(problem: Problem, fit: Solution, strength: float) -> Floats:
+    """Entry strengths at the residuals that this least-squares fit has, unrounded."""
+    data, penalty, coef = problem.data.in_memory(), problem.penalty.scaled(strength), fit.coef
     rows, inside = data.whole, _inside(penalty, coef)
     inside[0] = True
     roots = np.sqrt(rows.weights / data.total_weight)
