@@ -12,13 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import beyond_memory, streaming, whole_process
+from benchmarks import beyond_memory, gpu, streaming, whole_process
 from benchmarks.datasets import VARIANTS, Maker
 from benchmarks.runner import OURS, WORKLOADS, save_task
 
-# Races of whole processes on files. They take no variants.
+# Races with a method of their own. They take no variants.
 SCENARIOS = {
     "start-up": whole_process.start_up,
+    "gpu": gpu.race,
     "ftrl-file": partial(streaming.race, None),
     **{f"ftrl-{kind}": partial(streaming.race, kind) for kind in streaming.VARIANTS},
     "parquet-stream": partial(beyond_memory.race, None),
