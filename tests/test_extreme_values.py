@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, special
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import cross_val_score
 
 import gramian as g
 
@@ -91,3 +92,15 @@ def test_stochastic_huber_on_prices_far_above_its_threshold(penalty):
     X = np.c_[X, X[:, :3].sum(axis=1)]
     model = g.SGDRegressor(loss="huber", penalty=penalty, random_state=0).fit(X, y)
     assert special.huber(0.1, y - model.predict(X)).mean() < 1.02 * least
+
+
+def test_a_warm_start_far_off_still_reaches_the_optimum():
+    X, y = coded(2, 300, 8, 2**31 - 1)
+    model = g.Lasso(ALPHA, warm_start=True).fit(X, -y)
+    assert_lasso_optimum(X, y, model.fit(X, y).coef_)
+
+
+def test_held_out_errors_are_those_of_the_rows():
+    X, y = coded(3, 300, 8, 2**31 - 1)
+    scores = cross_val_score(g.Lasso(ALPHA), X, y, cv=3, scoring="neg_mean_squared_error")
+    assert_allclose(g.LassoCV(alphas=[ALPHA], cv=3).fit(X, y).mse_path_[0], -scores, rtol=1e-5)

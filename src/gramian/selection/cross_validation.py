@@ -24,6 +24,7 @@ Judge: TypeAlias = Callable[[Fold, list[Solution]], Floats]
 
 # Judge fits a few at a time, so that a path over millions of columns is never held whole.
 _VALUES_AT_ONCE = 4_000_000
+_MOST_CANCELLED = 1e8
 
 
 class Validation:
@@ -93,10 +94,12 @@ def mean_deviance(loss: Loss, fold: Fold, solutions: list[Solution]) -> Floats:
         np.stack([solution.coef for solution in solutions], axis=1).reshape(test.width, -1)
     )
     if type(loss) is Squared and test.gram is not None:
-        coefs[0] -= test.target_shift
-        residual = np.vstack([coefs, -np.ones(len(solutions))])
+        residual = np.vstack([coefs[0] - test.target_shift, coefs[1:], -np.ones(len(solutions))])
         squares = np.einsum("jk,jk->k", residual, test.gram @ residual)
-        return np.maximum(squares, 0) / test.total_weight
+        # The terms cancel beside huge values, and in a fit that is all but perfect.
+        terms = (np.sqrt(test.gram.diagonal()) @ np.abs(residual)) ** 2
+        if (terms <= _MOST_CANCELLED * squares).all():
+            return squares / test.total_weight
     cost = test.X.pass_cost * (1 + coefs.shape[1] / 4) + 5 * coefs.shape[1]
     return test.sum(partial(deviances, loss, coefs), cost, 1) / test.total_weight
 

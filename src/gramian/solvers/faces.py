@@ -10,6 +10,7 @@ from gramian.runtime.compiler import compiled_methods, inlined_loop
 from gramian.solvers.triangular import forward, remove, rotate
 
 ROUNDING = 4e-15
+_CANCELLING = 1e10
 
 
 class Face(NamedTuple):
@@ -55,6 +56,8 @@ class OnHessian(NamedTuple):
             reach += abs(face.coef[j] - origin[j]) * np.sqrt(self.diagonal[j])
         for place in range(size):
             condition += self.diagonal[face.members[place]] / face.upper[place, place] ** 2
+        if reach**2 > _CANCELLING * abs(loss):  # The noise may cover a dependent column's pull.
+            condition += 1 / self.dependent
         return ROUNDING * reach, (ROUNDING * reach) ** 2 * condition
 
     def project(self, face: Face, size: int, l2: Floats, j: int) -> float:
