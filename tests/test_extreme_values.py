@@ -104,3 +104,15 @@ def test_held_out_errors_are_those_of_the_rows():
     X, y = coded(3, 300, 8, 2**31 - 1)
     scores = cross_val_score(g.Lasso(ALPHA), X, y, cv=3, scoring="neg_mean_squared_error")
     assert_allclose(g.LassoCV(alphas=[ALPHA], cv=3).fit(X, y).mse_path_[0], -scores, rtol=1e-5)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("code", [99_999_999, 2**31 - 1])
+def test_wide_ridge_tells_apart_rows_that_share_codes(code, store):
+    X, y = coded(4, 40, 400, code)
+    with mpmath.workdps(60):
+        rows = np.vectorize(mpmath.mpf)(X)
+        rows -= rows.mean(axis=0)
+        pulls = mpmath.lu_solve((rows @ rows.T + np.eye(40)).tolist(), (y - y.mean()).tolist())
+        expected = (rows.T @ np.array(list(pulls))).astype(float)
+    assert_allclose(g.Ridge().fit(store(X), y).coef_, expected, atol=1e-6)

@@ -21,6 +21,8 @@ from gramian.solvers.solution import Solution
 # A column this much heavier than the n-th heaviest would drown the others in X @ X.T.
 _DOMINANT = 1e4
 _CONDITION_LIMIT = 1e8
+# The share of its sum of squares that rounding may leave of a dependent row.
+_LEFTOVER = 1e-23
 
 
 class _Root(NamedTuple):
@@ -101,8 +103,12 @@ def _by_cholesky(data: InMemory, scales: Floats) -> _Root | None:
     columns[factor.basis] = factor.upper.T
     if len(factor.dependent):
         columns[factor.dependent] = (factor.upper @ factor.combination).T
-        missed = products.diagonal() - np.square(columns).sum(axis=1)
-        if (np.abs(missed) > 1e-13 * products.diagonal()).any():
+        # Products cannot tell equal rows from rows that share huge values. The data can.
+        null, lengths = factor.null_space()
+        probe = np.random.default_rng(0).normal(size=len(null)) * reciprocal(
+            lengths[factor.dependent]
+        )
+        if scales @ data.rmatvec(probe @ null) ** 2 > _LEFTOVER * len(null):
             return None
 
     def spread_out(coef: Floats) -> Floats:
