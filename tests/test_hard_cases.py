@@ -1,6 +1,7 @@
 """Small inputs on which linear-model fits often go wrong without saying so."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -357,3 +358,13 @@ def test_a_perfect_glm_fit_whose_loss_rounds_to_zero(model, solver):
         means = np.exp(X @ rng.standard_normal(3))
         fitted = clone(model).set_params(alpha=0, solver=solver, tol=1e-12).fit(X, means)
         assert_allclose(fitted.predict(X), means, rtol=1e-6)
+
+
+@pytest.mark.parametrize("apart", [0, 1e-6])
+def test_a_warm_start_on_dependent_columns_needs_no_more_steps(apart):
+    X = np.c_[Z, Z[:, 0] + apart * e]
+    model = g.PoissonRegressor(alpha=0, warm_start=True)
+    with warnings.catch_warnings(action="ignore", category=g.RankWarning):
+        expected = model.fit(X, yc).predict(X)
+        assert_allclose(model.fit(X, yc).predict(X), expected, rtol=1e-6)
+    assert model.n_iter_ == 1

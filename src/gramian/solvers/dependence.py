@@ -35,7 +35,8 @@ def without_dependence(
     part, basis = problem.take(kept), np.searchsorted(kept, free[factor.basis])
     if start is not None:  # The same fitted values, from the basis alone.
         start = data.centre(start)
-        start[free[factor.basis]] += factor.combination @ start[free[factor.dependent]]
+        if len(factor.dependent):
+            start[free[factor.basis]] += factor.combination @ start[free[factor.dependent]]
         start = part.data.uncentre(start[kept])
     if factor.condition > _ILL_CONDITIONED and not data.streams and part.data.is_dense:
         solutions = _orthogonalised(solve, part, basis, factor.upper, strengths, settings, start)
