@@ -1,4 +1,5 @@
 PYTHON ?= python3
+OLD_PYTHON ?= python3.12
 BIN := .venv/bin
 
 .PHONY: demo test lint docs bench
@@ -32,9 +33,9 @@ bench: .venv/bench
 	$(BIN)/pip install -q -e ".[dev]"
 	touch $@
 
-# adelie needs NumPy 1, and so an environment of its own.
+# adelie needs NumPy 1 and an older Python, and so an environment of its own.
 .venv/bench: .venv/dev benchmarks/requirements.txt
 	$(BIN)/pip install -q -r benchmarks/requirements.txt
-	$(PYTHON) -m venv .venv-adelie
+	-$(OLD_PYTHON) -m venv .venv-adelie
 	-.venv-adelie/bin/pip install -q adelie "numpy<2"
 	touch $@

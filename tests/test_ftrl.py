@@ -135,7 +135,8 @@ def test_repeated_indices_are_treated_as_by_vowpal_wabbit():
     labels = (rng.normal(size=1024)[indices] * values).sum(axis=1) > rng.logistic(size=2000)
     weights = rng.integers(1, 4, 2000) / 2
     lines = [
-        f"{2 * label - 1} {weight} | " + " ".join(map("{}:{}".format, row[:-1], x[:-1]))
+        f"{2 * label - 1} {weight} | "
+        + " ".join(map("{}:{}".format, row[:-1], x[:-1], strict=True))
         for label, weight, row, x in zip(labels, weights, indices, values, strict=True)
     ]
     expected, settings = vowpal_wabbit(lines, 10)

@@ -6,7 +6,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model, model_selection
 from sklearn.pipeline import make_pipeline
-from sklearn.utils.class_weight import compute_sample_weight
 
 import gramian as g
 
@@ -126,11 +125,9 @@ def test_logistic_cv_is_scikit_learns(target, options):
         **options,
     }
     ours = g.LogisticRegressionCV(**options).fit(Z, target)
-    # Before version 1.10, class weights reach scikit-learn's score only as sample weights.
-    weights = compute_sample_weight(options.pop("class_weight", None), target)
     theirs = linear_model.LogisticRegressionCV(
         solver="newton-cholesky", tol=1e-12, use_legacy_attributes=False, **options
-    ).fit(Z, target, sample_weight=weights)
+    ).fit(Z, target)
     for name in ("scores_", "C_", "coefs_paths_", "coef_", "intercept_"):
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-5, strict=True)
 

@@ -257,7 +257,7 @@ def test_each_of_the_largest_weights_has_its_own_name(tmp_path, monkeypatch, for
     levels = (1e5 ** rng.random((60_000, 3))).astype(int)
     y = rng.logistic(size=len(levels)) < rng.normal(size=10**5)[levels].sum(axis=1)
     line = {"svm": "{:d} {}:1 {}:1 {}:1", "csv": "{:d},v{},v{},v{}"}
-    text = map(line.get(form, "{:d} |a v{} |b v{} |c v{}").format, y, *levels.T)
+    text = map(line.get(form, "{:d} |a v{} |b v{} |c v{}").format, y, *levels.T, strict=True)
     (tmp_path / "log").write_text("y,a,b,c\n" * (form == "csv") + "\n".join(text))
     options = {"crossed": {"quadratic": "ab"}, "csv": {"formula": "y ~ ."}}.get(form, {})
     model = gramian.stream(tmp_path / "log", **options)

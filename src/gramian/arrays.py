@@ -1,13 +1,13 @@
 """Names for the array types used throughout, and constant arrays."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float64]
-Indices: TypeAlias = NDArray[np.intp]
+type Array = NDArray[Any]
+type Floats = NDArray[np.float64]
+type Indices = NDArray[np.intp]
 
 EPSILON = 2.0**-52
 _SHARED = 2**16

@@ -12,7 +12,7 @@ class Rule(NamedTuple):
     allows: Callable[[Any], bool]
     wanted: str
 
-    def __or__(self, other: "Rule") -> "Rule":
+    def __or__(self, other: Rule) -> Rule:
         return Rule(
             lambda value: self.allows(value) or other.allows(value),
             f"{self.wanted}, or {other.wanted}",

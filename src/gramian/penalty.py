@@ -20,17 +20,17 @@ class Penalty(NamedTuple):
     smooth: bool
     bounded: bool
 
-    def scaled(self, strength: float) -> "Penalty":
+    def scaled(self, strength: float) -> Penalty:
         if strength == 1:
             return self
         l1, l2, lower, upper, smooth, bounded = self
         smooth = smooth or (strength == 0 and not bounded)
         return Penalty(strength * l1, strength * l2, lower, upper, smooth, bounded)
 
-    def take(self, entries: Indices) -> "Penalty":
+    def take(self, entries: Indices) -> Penalty:
         return _from_arrays(*(array[entries] for array in self[:4]))
 
-    def flattened(self, shape: tuple[int, ...]) -> "Penalty":
+    def flattened(self, shape: tuple[int, ...]) -> Penalty:
         """The penalty on `coef.ravel()`, where each row of `coef` has this shape."""
         return self.take(np.arange(len(self.l1)).repeat(shape[0])) if shape else self
 

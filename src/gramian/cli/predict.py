@@ -52,7 +52,7 @@ def predict(
 
 def _predictions(
     model: Any, paths: list[str], interval: str | None, level: float, encoding: str
-) -> Iterator["pl.DataFrame"]:
+) -> Iterator[pl.DataFrame]:
     from gramian.model.scoring import as_frame, predictions
 
     if isinstance(model, gramian.Model):

@@ -100,7 +100,7 @@ def stream(
         show(_summary(model, top))
 
 
-def _summary(model: "StreamModel", top: int) -> str:
+def _summary(model: StreamModel, top: int) -> str:
     from gramian.errors import printable
 
     loss = "log loss" if model.settings.binary else "squared error"

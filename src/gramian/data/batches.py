@@ -37,7 +37,7 @@ class Batches:
             return fold(job, self.parts).value
         return self._sum_on_dask(partial(_on_one_thread, job)).value
 
-    def _sum_on_dask(self, job: Callable[[Any], "_Total"]) -> "_Total":
+    def _sum_on_dask(self, job: Callable[[Any], _Total]) -> _Total:
         from dask.delayed import delayed
 
         # As a task of its own, the job travels once and not with every part.
@@ -57,7 +57,7 @@ class _Total:
 
     value: Any = None
 
-    def __iadd__(self, other: "_Total") -> "_Total":
+    def __iadd__(self, other: _Total) -> _Total:
         if other.value is not None:
             self.value = other.value if self.value is None else merge(self.value, other.value)
         return self

@@ -124,7 +124,7 @@ class Block(ABC):
         """The design's non-zero values as compressed columns: starts, rows and values."""
         return walks.transpose(self.entries(), self.constant, self.n_rows, self.width)
 
-    def transposed(self) -> "Block":
+    def transposed(self) -> Block:
         """The design's transpose, after a column of zeros."""
         from gramian.data.sparse import Sparse
 

@@ -24,7 +24,7 @@ class Encoding:
     levels: tuple[list[Any] | None, ...]
 
     @classmethod
-    def learn(cls, X: Any) -> tuple["Encoding | None", Coded | None]:
+    def learn(cls, X: Any) -> tuple[Encoding | None, Coded | None]:
         """The encoding of a frame and its block, or Nones if X has no categories."""
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if not isinstance(frame, nw.DataFrame) or all(
@@ -100,7 +100,7 @@ def _numbers(column: nw.Series[Any]) -> Array:
     try:
         if not column.dtype.is_temporal():
             return (column if column.dtype == nw.Float64 else column.cast(nw.Float64)).to_numpy()
-    except (ValueError, TypeError, nw.exceptions.NarwhalsError):
+    except ValueError, TypeError, nw.exceptions.NarwhalsError:
         pass
     raise ValueError(
         f"Column {column.name!r} of X has type {column.dtype}. Convert it to numbers or a category."
@@ -113,7 +113,7 @@ def _recode(column: nw.Series[Any], levels: list[Any], handle_unknown: str) -> A
     # A code may be text in one frame and a number in the next.
     spelt = {str(level).removesuffix(".0"): code for level, code in known.items()}
     likely = [spelt.get(str(level).removesuffix(".0"), -1) for level in found.levels]
-    codes = np.array(list(map(known.get, found.levels, likely)), np.int32)
+    codes = np.array(list(map(known.get, found.levels, likely, strict=True)), np.int32)
     if handle_unknown == "error" and (codes < 0).any():
         raise ValueError(
             f"Column {column.name!r} has the level {found.levels[np.argmin(codes)]!r}, which "

@@ -13,7 +13,7 @@ from gramian.data.batches import Batches
 from gramian.data.block import Block
 from gramian.data.coded import Coded
 from gramian.data.dense import Dense
-from gramian.data.source import InMemory, Meter, Rows, Source, Statistic
+from gramian.data.source import InMemory, Meter, Rows, Source
 from gramian.data.sparse import Sparse
 
 #: The size of the sample that stays in memory, and of a batch.
@@ -42,14 +42,14 @@ class Partitioned(Source):
         self._waiting: dict[Any, Callable[[Rows], Any]] = {}
         self._ready: dict[Any, Any] = {}
 
-    def sum(
+    def sum[Statistic](
         self, function: Callable[[Rows], Statistic], cost: float | None = None, size: int = 0
     ) -> Statistic:
         if (key := _identify(function)) in self._ready:
             return copy.deepcopy(self._ready[key])
         return self.sum_batches(partial(_sum_rows, function, cost, size))
 
-    def sum_batches(self, function: Callable[[Batch], Statistic]) -> Statistic:
+    def sum_batches[Statistic](self, function: Callable[[Batch], Statistic]) -> Statistic:
         """One pass, which also serves all that was anticipated."""
         self.meter.values += self.size
         riders, self._waiting = self._waiting, {}
@@ -89,7 +89,7 @@ class Partitioned(Source):
     def collect(self, function: Callable[[Rows], Array], cost: float | None = None) -> NoReturn:
         self.in_memory()
 
-    def centred(self) -> "Partitioned":
+    def centred(self) -> Partitioned:
         held = InMemory(self.X.centred(), self.held.y, self.held.weights)
         return Partitioned(self.batches, held, self.n_rows, self.total_weight)
 

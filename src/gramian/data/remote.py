@@ -50,7 +50,7 @@ class Remote(Block):
             targets = dask.persist(
                 *(dask.delayed(_same)(span.start, *_select(per_row, span)) for span in spans)
             )
-        parts = list(map(dask.delayed(_same), self._chunks(), targets))
+        parts = list(map(dask.delayed(_same), self._chunks(), targets, strict=True))
         kept = np.arange(self.n_rows) if weights is None else np.flatnonzero(weights)
         count = min(len(kept), SAMPLE_VALUES // self.width, SAMPLE_ROWS)
         chosen = np.sort(np.random.default_rng(0).choice(kept, count, replace=False))

@@ -20,7 +20,7 @@ class _Doubled:
     def __init__(self, parts: Floats) -> None:
         self.parts = parts
 
-    def __iadd__(self, other: "_Doubled") -> "_Doubled":
+    def __iadd__(self, other: _Doubled) -> _Doubled:
         high, error = _two_sum.py_func(self.parts[0], other.parts[0])  # type: ignore[attr-defined]
         return _Doubled(np.stack([high, self.parts[1] + other.parts[1] + error]))
 

@@ -21,7 +21,7 @@ class RunningSquares(NamedTuple):
     total_weight: float
 
     @classmethod
-    def of(cls, data: Source, gram: Floats | None = None) -> "RunningSquares":
+    def of(cls, data: Source, gram: Floats | None = None) -> RunningSquares:
         """From the rows or, where they are known to be well conditioned, their Gram matrix."""
         matrix = statistics.r_factor(data, with_targets=True) if gram is None else gram
         return cls(matrix, gram is not None, data.X.shift, data.target_shift, data.total_weight)
@@ -34,7 +34,7 @@ class RunningSquares(NamedTuple):
     def has_intercept(self) -> bool:
         return bool(self.matrix[0, 0])
 
-    def add(self, other: "RunningSquares") -> "RunningSquares":
+    def add(self, other: RunningSquares) -> RunningSquares:
         moved = other.upper.copy()
         apart = np.append(other.shift - self.shift, other.target_shift - self.target_shift)
         moved[:, 1:] += np.outer(moved[:, 0], apart)

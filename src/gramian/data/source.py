@@ -4,15 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from gramian.arrays import Array, Floats, Indices, ones
 from gramian.data.block import Block
 from gramian.runtime.threads import fold
-
-Statistic = TypeVar("Statistic")
 
 # A block takes about this many nanoseconds: long against the cost of a call, short enough to
 # share out evenly and to keep temporary arrays small.
@@ -75,7 +73,7 @@ class Source(ABC):
     streams = False
 
     @abstractmethod
-    def sum(
+    def sum[Statistic](
         self, function: Callable[[Rows], Statistic], cost: float | None = None, size: int = 0
     ) -> Statistic:
         """Merge `function(rows)` over all blocks, in a fixed order.
@@ -89,17 +87,17 @@ class Source(ABC):
         """The source restricted to some columns, as in `Block.take`."""
 
     @abstractmethod
-    def sample(self, count: int) -> "InMemory":
+    def sample(self, count: int) -> InMemory:
         """About `count` rows spread over all the data, the same ones each time."""
 
     @abstractmethod
-    def in_memory(self) -> "InMemory":
+    def in_memory(self) -> InMemory:
         """These rows as one block: for many passes, or to keep something for each row."""
 
     def anticipate(self, function: Callable[[Rows], Any]) -> None:  # noqa: B027
         """A hint that this will be summed soon. A source that streams adds it to its next pass."""
 
-    def centred(self) -> "Source":
+    def centred(self) -> Source:
         """The same rows with an intercept, and shifted columns."""
         rows = self.in_memory()
         return InMemory(rows.X.centred(), rows.y, rows.weights, meter=self.meter)
@@ -179,7 +177,7 @@ class InMemory(Source):
         self.meter = meter or Meter()
         self._whole: Rows | None = None
 
-    def sum(
+    def sum[Statistic](
         self, function: Callable[[Rows], Statistic], cost: float | None = None, size: int = 0
     ) -> Statistic:
         values = self.size
@@ -228,7 +226,7 @@ class InMemory(Source):
         derived.target_shift = self.target_shift
         return derived
 
-    def beside(self, y: Array, weights: Array | None = None) -> "InMemory":
+    def beside(self, y: Array, weights: Array | None = None) -> InMemory:
         """The same design with other values for its rows, for use in `sum`."""
         return InMemory(self.in_memory().X, y, weights, meter=self.meter)
 
@@ -246,7 +244,7 @@ class InMemory(Source):
             lambda rows: rows.X.rmatvec(rows.y), cost, self.width * columns
         )
 
-    def sample(self, count: int) -> "InMemory":
+    def sample(self, count: int) -> InMemory:
         # A short run at random from each stretch: rows may be sorted, or repeat with a period.
         run = int(np.clip(count // 2000, 1, 16))
         edges = np.arange(count // run + 1) * self.n_rows // (count // run)
@@ -255,7 +253,7 @@ class InMemory(Source):
             np.add.outer(edges[:-1] + jitter.astype(np.intp), np.arange(run)).ravel()
         )
 
-    def in_memory(self) -> "InMemory":
+    def in_memory(self) -> InMemory:
         if self.index is None:
             return self
         data = InMemory(*self.whole, meter=self.meter)

@@ -38,7 +38,7 @@ def block_gram(target_shift: Floats, rows: Rows) -> Floats:
 class _Triangle:
     upper: Floats
 
-    def __iadd__(self, other: "_Triangle") -> "_Triangle":
+    def __iadd__(self, other: _Triangle) -> _Triangle:
         return _Triangle(triangle(np.vstack([self.upper, other.upper])))
 
 
@@ -72,7 +72,7 @@ def _r_factor(
 class _Largest:
     sizes: Floats
 
-    def __iadd__(self, other: "_Largest") -> "_Largest":
+    def __iadd__(self, other: _Largest) -> _Largest:
         return _Largest(np.maximum(self.sizes, other.sizes))
 
 
@@ -91,7 +91,7 @@ class Moments(NamedTuple):
     squares: Floats
 
     @classmethod
-    def from_sums(cls, sums: Floats, squares: Floats) -> "Moments":
+    def from_sums(cls, sums: Floats, squares: Floats) -> Moments:
         """From design.T @ weights and (design**2).T @ weights. With no intercept, means are 0."""
         require_finite(squares)
         total = squares[0]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +23,7 @@ from gramian.solvers import Problem, Settings, Solution, solve
 from gramian.solvers.problem import TIGHTEST
 
 #: Fits checked X, y, weights and offset.
-Method: TypeAlias = Callable[[Block, Array, Array | None, Array | None], Solution]
+type Method = Callable[[Block, Array, Array | None, Array | None], Solution]
 
 
 class ConvergenceWarning(errors.ConvergenceWarning, exceptions.ConvergenceWarning):

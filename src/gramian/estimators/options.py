@@ -1,15 +1,13 @@
 """Parameters that estimators share, declared once."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 from gramian.solvers.problem import TOLERANCE
 
-Class = TypeVar("Class", bound=type)
-
 
 @dataclass_transform(eq_default=False)
-def estimator(cls: Class) -> Class:
+def estimator[Class: type](cls: Class) -> Class:
     """Write the `__init__` that scikit-learn expects: it stores each annotated parameter."""
     dataclass(cls, eq=False, repr=False)
     return cls

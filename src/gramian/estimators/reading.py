@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from functools import cache
-from typing import Any, ClassVar, TypeAlias, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -30,7 +30,7 @@ _RULES = parameters.RULES | {"solver": parameters.one_of(*SOLVER_NAMES)}
 _SQUARED = Squared()
 
 #: From the caller's y, the weights and the number of rows, to the y and weights to fit.
-TargetReader: TypeAlias = Callable[[Any, Array | None, int], tuple[Array, Array | None]]
+type TargetReader = Callable[[Any, Array | None, int], tuple[Array, Array | None]]
 
 
 class Reader(BaseEstimator):

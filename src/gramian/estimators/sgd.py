@@ -54,7 +54,7 @@ class SGDRegressor(Regressor, Descent):
         return start
 
 
-def _has_probabilities(model: "SGDClassifier") -> bool:
+def _has_probabilities(model: SGDClassifier) -> bool:
     if model.loss not in ("log_loss", "modified_huber"):
         raise AttributeError(f"loss={model.loss!r} gives no probabilities. Use loss='log_loss'.")
     return True

@@ -1,7 +1,7 @@
 """The course of a fit by gradient descent, which the regressor and the classifier share."""
 
 from functools import partial
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 from sklearn.model_selection import train_test_split
@@ -21,9 +21,9 @@ from gramian.solvers.stochastic_learner import Kind, Learner
 from gramian.solvers.targets import side_by_side
 
 #: The slopes and the intercepts to start from. Either may be None.
-Init: TypeAlias = tuple[Any, Any]
+type Init = tuple[Any, Any]
 #: One predictor's fit, and its objective after each pass or step.
-Result: TypeAlias = tuple[Solution, list[float]]
+type Result = tuple[Solution, list[float]]
 
 
 class Descent(DescentOptions):

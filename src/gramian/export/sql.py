@@ -67,7 +67,7 @@ def to_sql(scoring: Scoring, dialect: str) -> str:
     if not scoring.classes:
         return outputs[0]
     labels = [target.name(f"p_{label}") for label in scoring.classes]
-    return ",\n".join(map("{} AS {}".format, outputs, labels))
+    return ",\n".join(map("{} AS {}".format, outputs, labels, strict=True))
 
 
 class _Code(NamedTuple):

@@ -1,13 +1,13 @@
 """What a language must offer for a model to be written in it."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol
 
 from gramian.arrays import Floats
 from gramian.formula.design import Input
 
 #: A float, or the target's own handle on something that it computes for each row.
-Value: TypeAlias = Any
+type Value = Any
 
 
 class Key(NamedTuple):

@@ -3,7 +3,7 @@
 import datetime
 from functools import reduce
 from operator import or_
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -11,7 +11,7 @@ import polars as pl
 from gramian.arrays import Floats
 from gramian.formula.tree import Expression, evaluate
 
-Kind: TypeAlias = Literal["number", "boolean", "time", "text"]
+type Kind = Literal["number", "boolean", "time", "text"]
 _PER_DAY = {"ms": 864e5, "us": 864e8, "ns": 864e11}
 _POINTS = ".,"
 

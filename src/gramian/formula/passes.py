@@ -21,10 +21,10 @@ class _Counts:
     table: pl.DataFrame
 
     @classmethod
-    def of(cls, values: pl.Series) -> "_Counts":
+    def of(cls, values: pl.Series) -> _Counts:
         return cls(values.alias("value").drop_nulls().value_counts().cast({"count": pl.Int64}))
 
-    def __iadd__(self, other: "_Counts") -> "_Counts":
+    def __iadd__(self, other: _Counts) -> _Counts:
         table = pl.concat([self.table, other.table]).group_by("value").sum()
         if len(table) > _MOST_DISTINCT:
             raise ValueError(

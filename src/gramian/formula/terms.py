@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeAlias
 
 from gramian.formula.tree import Call, Column, Expression, Number, columns_of
 
@@ -11,9 +10,9 @@ MOST_TERMS = 100_000
 DOT = Call("dot", ())
 
 #: The variables whose product is one term of the model.
-Term: TypeAlias = tuple[Expression, ...]
+type Term = tuple[Expression, ...]
 # An ordered set of terms, each a set of variables by number.
-_Sum: TypeAlias = dict[frozenset[int], None]
+type _Sum = dict[frozenset[int], None]
 
 
 @dataclass(frozen=True)

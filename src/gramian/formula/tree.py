@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Call:
     """A function or an operator, applied to its arguments."""
 
     function: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     #: The level that C() was given as `ref`. It is no part of the variable's name or identity.
     baseline: str | None = field(default=None, compare=False)
     depth: int = field(init=False, compare=False, repr=False)
@@ -71,7 +71,7 @@ class Call:
         return f"{_operand(arguments[0], left)}{sign}{_operand(arguments[1], right)}"
 
 
-Expression: TypeAlias = Column | Number | Call
+type Expression = Column | Number | Call
 
 
 def _operand(expression: Expression, least: int) -> str:

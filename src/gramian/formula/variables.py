@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NoReturn, Self, TypeAlias
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import polars as pl
@@ -184,7 +184,7 @@ class Category:
         )
 
 
-Variable: TypeAlias = Numeric | Polynomial | Spline | Category
+type Variable = Numeric | Polynomial | Spline | Category
 
 
 def learn_variable(expression: Expression, frame: pl.DataFrame, baseline: str | None) -> Variable:

@@ -67,12 +67,12 @@ class _Grouped:
     sums: Floats
 
     @classmethod
-    def of(cls, labels: Array, values: Floats) -> "_Grouped":
+    def of(cls, labels: Array, values: Floats) -> _Grouped:
         found, places = np.unique(labels, return_inverse=True)
         members = scipy.sparse.csc_array((np.ones(len(places)), places, np.arange(len(places) + 1)))
         return cls(found, members @ values)
 
-    def __iadd__(self, other: "_Grouped") -> "_Grouped":
+    def __iadd__(self, other: _Grouped) -> _Grouped:
         if len(self.labels) > (most := _MOST_STREAMED // (self.sums.shape[1] + 4)):
             raise ValueError(
                 f"cluster has over {most:,} groups, too many for streamed rows. Use coarser "
@@ -104,7 +104,7 @@ class _Sums:
     sums: Floats
     count: int
 
-    def __iadd__(self, other: "_Sums") -> "_Sums":
+    def __iadd__(self, other: _Sums) -> _Sums:
         if len(self.clusters) < self.count:
             sums = np.zeros((self.count, self.sums.shape[1]))
             sums[self.clusters] = self.sums

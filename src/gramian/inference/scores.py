@@ -57,7 +57,7 @@ class Serial:
         head, tail = values[:lags].copy(), values[max(len(values) - lags, 0) :].copy()
         return cls(_bartlett(values, lags), head, tail, lags)
 
-    def __iadd__(self, other: "Serial") -> "Serial":
+    def __iadd__(self, other: Serial) -> Serial:
         lags = self.lags
         across = _bartlett(np.vstack([self.tail, other.head]), lags)
         across -= _bartlett(self.tail, lags) + _bartlett(other.head, lags)

@@ -102,7 +102,7 @@ class DelimitedFile(Part):
 
     def _in_blocks(
         self, columns: dict[str, int], floats: Collection[str], size: int
-    ) -> Generator[Piece, None, None]:
+    ) -> Generator[Piece]:
         line = self._skip + 1
         with self._open() as (file, _):
             for index, (block, is_last) in enumerate(record_blocks(file, size)):

@@ -34,7 +34,7 @@ class Workbook(Part):
             raise ValueError(f"{name} is empty. It needs a header and some rows.")
         start = found[best][1]
         self.header = [cell.strip() for cell in heads[best][start]]
-        cells = pl.DataFrame(map(_with_all_digits, cells, numbers))[start + 1 :]
+        cells = pl.DataFrame(map(_with_all_digits, cells, numbers, strict=True))[start + 1 :]
         if spans := [j for j, column in enumerate(cells) if _looks_like_spans(column)]:
             durations = _load(book, best, "duration")[start + 1 :]
             cells = cells.with_columns(_in_days(cells[:, j], durations[:, j]) for j in spans)

@@ -28,7 +28,7 @@ class Crosses(NamedTuple):
     constant: bool
 
     @classmethod
-    def of(cls, alone: Array, terms: list[tuple[int, ...]], constant: bool) -> "Crosses":
+    def of(cls, alone: Array, terms: list[tuple[int, ...]], constant: bool) -> Crosses:
         padded = [(*term, _NOTHING)[:3] for term in terms]
         return cls(alone, np.array(padded, np.int64).reshape(-1, 3), constant)
 

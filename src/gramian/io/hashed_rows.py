@@ -62,7 +62,7 @@ class HashedRows:
             checksum = zlib.crc32(np.ascontiguousarray(part).data, checksum)
         return checksum
 
-    def labelled(self, binary: bool, largest: float = LARGEST_VALUE) -> "HashedRows":
+    def labelled(self, binary: bool, largest: float = LARGEST_VALUE) -> HashedRows:
         """These rows with unusable labels marked as faults, and binary labels as 0 and 1."""
         y, found = self.y, self.faults
         unusable = (abs(y) != 1) & (y != 0) if binary else ~(abs(y) <= largest)
@@ -81,7 +81,7 @@ class HashedRows:
             problem = faults.MESSAGES[fault].format(self.culprit(number, fault))
             raise ValueError(f"{self.locate(number)}: {problem}. {remedy}")
 
-    def sound(self) -> "HashedRows":
+    def sound(self) -> HashedRows:
         """The rows without a fault."""
         if not self.faults.any():
             return self

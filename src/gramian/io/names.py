@@ -87,7 +87,7 @@ class _Header:
             advice = f"Its columns are {_listed(header)}."
         raise ValueError(f"There is no column {name!r} in {where}. {advice}")
 
-    def require_same(self, first: "_Header") -> None:
+    def require_same(self, first: _Header) -> None:
         for verb, has, lacks in [("lacks", first, self), ("adds", self, first)]:
             if odd := [
                 has.part.header[j[0]] for k, j in has._alike.items() if k not in lacks._alike

@@ -29,7 +29,7 @@ class Piece(NamedTuple):
     label: str  # Such as "sales.csv, line".
     numbers: Sequence[int]
 
-    def head(self, count: int) -> "Piece":
+    def head(self, count: int) -> Piece:
         return self._replace(rows=self.rows.head(count))
 
     def cell(self, column: str, row: int) -> str:
@@ -75,7 +75,7 @@ class Part(ABC):
         """About how many rows there are, or 0 if they are in memory already."""
         return 0
 
-    def split(self, length: int) -> Iterator["Part"]:
+    def split(self, length: int) -> Iterator[Part]:
         """Runs of at most `length` rows that can be read apart, if the format has such."""
         yield self
 

@@ -76,7 +76,7 @@ def _read(lines: Lines, mark: str, dtypes: list[Any], missing: Any) -> pl.DataFr
             null_values=missing,
             glob=False,
         )
-    except (OSError, pl.exceptions.PolarsError):
+    except OSError, pl.exceptions.PolarsError:
         return None
 
 

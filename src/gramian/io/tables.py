@@ -41,7 +41,7 @@ def open_table(
     text: Iterable[str] = (),
     keep_empty: bool = False,
     lenient: bool = False,
-) -> "Table":
+) -> Table:
     """Open a frame, a dict of columns, a path, a list of paths, a glob, or "-".
 
     `hints` are columns that must exist. They locate the header under a title, and
@@ -162,14 +162,14 @@ class Table:
     def learn_spellings(self, names: list[str]) -> None:
         self.types.survey(self.source, names)
 
-    def with_text(self, text: Iterable[str], hints: Iterable[str]) -> "Table":
+    def with_text(self, text: Iterable[str], hints: Iterable[str]) -> Table:
         """The table with further columns in view, and the types that are settled so far."""
         table = open_table(self, [*self.source.hints, *hints], text={*self.text, *text})
         table.types.stored.update(self.types.stored)
         table.types.spellings.update(self.types.spellings)
         return table
 
-    def split(self, names: list[str]) -> list["Table"]:
+    def split(self, names: list[str]) -> list[Table]:
         """Partitions that can be read apart, and give `names` the types that they have here."""
         self.settle(names)
         length = 1 << (_PARTITION_VALUES // max(len(names), 8)).bit_length() - 1

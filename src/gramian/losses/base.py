@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gramian.arrays import Array, Floats
-from gramian.runtime.compiler import Function, expose_method, inlined_loop, kernel, uncached
+from gramian.runtime.compiler import expose_method, inlined_loop, kernel, uncached
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class Loss:
         """This loss as kernels take it."""
         return self.Fields(*(float(getattr(self, name, 0)) for name in self.Fields._fields))
 
-    def specialise(self, compiled: Function) -> Function:
+    def specialise[Function: Callable[..., Any]](self, compiled: Function) -> Function:
         """The version of a kernel to call with `fields`: users' losses stay off the disk cache."""
         if type(self).__module__.startswith("gramian."):
             return compiled

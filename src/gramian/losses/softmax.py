@@ -50,7 +50,7 @@ class Softmax(Loss):
 
     def held_out_deviance(self, y: Floats, eta: Floats, weights: Floats) -> float:
         own = self.mean(eta)[np.arange(len(y)), y.astype(np.intp)]
-        return -2 * weights @ np.log(own.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY))
+        return -2 * float(weights @ np.log(own.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)))
 
     def curve(self, curvatures: Floats, change: Floats) -> Floats:
         return _curve(curvatures, np.ascontiguousarray(change))

@@ -31,7 +31,7 @@ class Enquiry:
     expected: float
     partitions: int = 1
 
-    def __call__(self, batch: Placed) -> "Census":
+    def __call__(self, batch: Placed) -> Census:
         with batch.naming():
             frame, positions, tally = usable_rows(self.plan, batch.rows)
         places = np.arange(len(frame)) if positions is None else positions
@@ -114,7 +114,7 @@ class Census:
     sample: pl.DataFrame
     rate: float
 
-    def __iadd__(self, other: "Census") -> "Census":
+    def __iadd__(self, other: Census) -> Census:
         def joined(first: pl.DataFrame, second: pl.DataFrame) -> pl.DataFrame:
             return pl.concat([first, second.with_columns(second[ROW] + self.tally.n_given)])
 

@@ -32,7 +32,7 @@ class StreamState:
     checksum: int = 0
 
     @classmethod
-    def start(cls, settings: StreamSettings, intercept: bool, paths: list[str]) -> "StreamState":
+    def start(cls, settings: StreamSettings, intercept: bool, paths: list[str]) -> StreamState:
         learner = FTRL.start(settings.loss, settings.for_learner(intercept), 2**settings.bits)
         sizes = [os.path.getsize(path) if os.path.isfile(path) else None for path in paths]
         return cls(settings, learner, sizes, Names(np.zeros(len(learner.slots), bool)))
@@ -66,7 +66,7 @@ class StreamState:
                     names, watch, entries = header["names"]
                     self.names = Names(self.names.named, dict(names), Watch(*watch), entries)
                     self.names.named[list(self.names.by_slot)] = True
-        except (zipfile.BadZipFile, EOFError, LookupError, TypeError, ValueError):
+        except zipfile.BadZipFile, EOFError, LookupError, TypeError, ValueError:
             raise ValueError(
                 f"{path} is damaged, or is not a checkpoint of this version of gramian. "
                 "Name another file to start afresh."

@@ -4,8 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
-from types import UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeAliasType, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -24,7 +23,7 @@ class WrongShape(ValueError):
 
 def plain(value: Any) -> Any:
     """Expressions become their text, so that only the grammar can bring them back."""
-    if isinstance(value, Expression):
+    if isinstance(value, Expression.__value__):
         return str(value)
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
@@ -46,10 +45,12 @@ def restore(hint: Any, value: Any, place: str) -> Any:
     if hint in (Floats, Indices) and type(value) is list:
         with suppress(TypeError, ValueError):
             return np.array(value, np.float64 if hint == Floats else np.intp)
+    if isinstance(hint, TypeAliasType) and hint not in (Floats, Indices):
+        return restore(hint.__value__, value, place)
     if hasattr(hint, "_fields") and type(value) is list and len(value) == len(hint._fields):
         parts = zip(_hints(hint).values(), value, strict=True)
         return hint(*(restore(part, item, place) for part, item in parts))
-    if origin in (Union, UnionType):
+    if origin is Union:
         for option in inner:
             if _has_fields(option, value):
                 return restore(option, value, place)

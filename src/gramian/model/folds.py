@@ -88,7 +88,7 @@ class Dealer:
         owner[small[np.argsort(keys[small])]] = dealt
         return owner
 
-    def _small_classes(self, batch: Placed) -> "_SmallClasses":
+    def _small_classes(self, batch: Placed) -> _SmallClasses:
         keys, classes = self._keys(batch.rows)
         rows = {"key": keys, "class": classes, "partition": batch.partition, "start": batch.start}
         return _SmallClasses.of(self._class_sizes(classes), pl.DataFrame(rows))
@@ -125,10 +125,10 @@ class _SmallClasses:
     rows: pl.DataFrame
 
     @classmethod
-    def of(cls, sizes: Array, rows: pl.DataFrame) -> "_SmallClasses":
+    def of(cls, sizes: Array, rows: pl.DataFrame) -> _SmallClasses:
         return cls(sizes, rows.filter(sizes[rows["class"].to_numpy()] <= _MOST_DEALT))
 
-    def __iadd__(self, other: "_SmallClasses") -> "_SmallClasses":
+    def __iadd__(self, other: _SmallClasses) -> _SmallClasses:
         return self.of(self.sizes + other.sizes, pl.concat([self.rows, other.rows]))
 
 

@@ -101,7 +101,7 @@ class Model:
         """Test each term after those before it (type 1), or all that do not contain it (type 2)."""
         return hypotheses.term_tests(self.inference, type, self._covariance(se, cluster, lags))
 
-    def compare(self, other: "Model") -> hypotheses.Test:
+    def compare(self, other: Model) -> hypotheses.Test:
         """The F or likelihood ratio test of this model and one that it contains, or the reverse."""
         if not isinstance(other, Model):
             raise TypeError(f"compare takes another Model, not {other.__class__.__name__}.")
@@ -115,7 +115,7 @@ class Model:
         """Each row's influence, each term's variance inflation, and tests of the residuals."""
         return self._diagnostics
 
-    def plot(self, kind: str | None = None, ax: "Axes | None" = None) -> "Figure":
+    def plot(self, kind: str | None = None, ax: Axes | None = None) -> Figure:
         """An overview, or one of "residuals", "order", "qq", "histogram", "leverage",
         "coefficients", "path", "cv", "roc", "precision_recall" and "reliability"."""
         from gramian.report.plots import plot

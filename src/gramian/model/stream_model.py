@@ -106,7 +106,7 @@ class StreamModel:
             file.write(json.dumps(document, allow_nan=False, separators=(",", ":")).encode())
 
     @classmethod
-    def from_document(cls, document: dict[str, Any]) -> "StreamModel":
+    def from_document(cls, document: dict[str, Any]) -> StreamModel:
         """The model that `save` wrote as this JSON document."""
         if (version := document.get("version")) != VERSION:
             raise ValueError(

@@ -17,7 +17,7 @@ class Feed(Protocol):
     #: The namespaces to cross that no piece hashed so far has had.
     absent: set[str]
 
-    def pieces(self) -> Generator[Any, None, None]:
+    def pieces(self) -> Generator[Any]:
         """The input in order, cut in the same places every time. A piece tells its `bytes_read`."""
 
     def hash(self, piece: Any) -> tuple[HashedRows, Crosses]:

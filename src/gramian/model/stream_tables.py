@@ -88,7 +88,7 @@ class TableSource:
         constant = self._settings.like_vw and self.intercept
         return Crosses.of(alone, [term for term in terms if len(term) > 1], constant)
 
-    def pieces(self) -> Generator[_Piece, None, None]:
+    def pieces(self) -> Generator[_Piece]:
         """Frames of one size whatever the reader's batches, so that a checkpoint can count them."""
         size, start = max(PIECE_CELLS // max(len(self._names), 1), 1), 0
         waiting = None
@@ -137,7 +137,7 @@ class TableSource:
         )
         return rows, self._crosses
 
-    def _fields(self, frame: pl.DataFrame, numbers: "_CheckedNumbers") -> list[Field]:
+    def _fields(self, frame: pl.DataFrame, numbers: _CheckedNumbers) -> list[Field]:
         fields: list[Field] = []
         categories: dict[int, Expression] = {}
         for group, variable in enumerate(self._terms.variables):

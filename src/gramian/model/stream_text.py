@@ -39,7 +39,7 @@ class TextSource:
         self.layout = dict(layout or {})
         self.absent = set("".join(settings.namespace_crosses)) - {ANY_NAMESPACE}
 
-    def pieces(self) -> Generator[Chunk, None, None]:
+    def pieces(self) -> Generator[Chunk]:
         for path in self.paths:
             for chunk in read_chunks(path):
                 if chunk.line == 1 or not self.layout:

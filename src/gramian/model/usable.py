@@ -102,7 +102,7 @@ class Tally:
     def n_dropped(self) -> int:
         return self.n_given - self.n_complete
 
-    def __iadd__(self, other: "Tally") -> "Tally":
+    def __iadd__(self, other: Tally) -> Tally:
         if self.first_incomplete is None and other.first_incomplete is not None:
             self.first_incomplete = self.n_given + other.first_incomplete
         for name in ("n_given", "n_complete", "n_kept", "absent", "dropped", "imputed"):

@@ -27,7 +27,7 @@ class Concern(NamedTuple):
     remedy: str
 
 
-def faults(summary: "Summary") -> Iterator[Concern]:
+def faults(summary: Summary) -> Iterator[Concern]:
     if summary.status == "separated" or summary.diverging:
         culprits = f" for {listed(summary.diverging)}" if summary.diverging else ""
         firth = "firth=True or " if summary.family == "binomial" else ""

@@ -71,7 +71,7 @@ class Layout(NamedTuple):
     statistics: list[tuple[str, str]]
 
 
-def lay_out(summary: "Summary") -> Layout:
+def lay_out(summary: Summary) -> Layout:
     headings, rows, omitted = _table(summary)
     return Layout(
         _FAMILIES.get(summary.family, printable(summary.family)),
@@ -89,7 +89,7 @@ def _by_column(counts: Mapping[str, int]) -> str:
     return listed([f"{name} ({count:,})" for name, count in ranked if count], 50)
 
 
-def _facts(summary: "Summary") -> list[tuple[str, str]]:
+def _facts(summary: Summary) -> list[tuple[str, str]]:
     family = [summary.family, *(f"{name} {value:g}" for name, value in summary.parameters.items())]
     if summary.family in _LINKS:
         family.append(f"{_LINKS[summary.family]} link")
@@ -111,7 +111,7 @@ def _facts(summary: "Summary") -> list[tuple[str, str]]:
     return [(name, printable(text)) for name, text in facts.items() if text]
 
 
-def _statistics(summary: "Summary") -> list[tuple[str, str]]:
+def _statistics(summary: Summary) -> list[tuple[str, str]]:
     spellings = dict(_STATISTICS)
     if summary.family == "gaussian":  # R² and the residual SD say the same.
         del spellings["deviance"], spellings["null_deviance"], spellings["dispersion"]
@@ -126,7 +126,7 @@ def _statistics(summary: "Summary") -> list[tuple[str, str]]:
     ]
 
 
-def _table(summary: "Summary") -> tuple[list[str], list[Row], str]:
+def _table(summary: Summary) -> tuple[list[str], list[Row], str]:
     table, omitted, tail = summary.table, [], (1 - summary.level) / 2
     zeros = (table["estimate"] == 0).fill_null(False)
     if summary.penalty and len(table) > _MOST_ROWS_WITH_ZEROS and zeros.any():

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len
 
@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from gramian.report.summary import Summary
 
 #: Pieces of text, each with its Rich style. Plain printing drops those, and loads little of Rich.
-Line: TypeAlias = list[tuple[str, str]]
+type Line = list[tuple[str, str]]
 _LEAST_FOR_NAMES = 12
 
 
-def lines(summary: "Summary", width: int, rule: str) -> Iterator[Line]:
+def lines(summary: Summary, width: int, rule: str) -> Iterator[Line]:
     layout = lay_out(summary)
     yield [(layout.title, "bold")]
     for line in textwrap.wrap(layout.formula, width, subsequent_indent="    "):

@@ -7,10 +7,7 @@ from functools import cache, partial, update_wrapper, wraps
 from pathlib import Path
 from pkgutil import resolve_name
 from types import FunctionType
-from typing import Any, TypeVar, cast
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Class = TypeVar("Class", bound=type)
+from typing import Any, cast
 
 # Sums may be reordered, which lets loops vectorise. NaN and infinity keep their meaning.
 _REORDER = {"reassoc", "contract"}
@@ -66,17 +63,17 @@ class _Deferred:
         return self._compiled
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a serial loop that releases the GIL, and keep it on disk where that is possible."""
     return cast(Function, _Deferred(function, partial(_cached, fastmath=_REORDER)))
 
 
-def exact_kernel(function: Function) -> Function:
+def exact_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel whose arithmetic runs exactly as written."""
     return cast(Function, _Deferred(function, partial(_cached, fastmath=False)))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A helper that is compiled into the kernels that call it, its arithmetic as written.
 
     It must not create or return an array.
@@ -84,12 +81,12 @@ def inlined(function: Function) -> Function:
     return cast(Function, _Deferred(function, partial(_jit, **_INLINE)))
 
 
-def inlined_views(function: Function) -> Function:
+def inlined_views[Function: Callable[..., Any]](function: Function) -> Function:
     """An inlined helper that returns arrays, and so must count references."""
     return cast(Function, _Deferred(function, partial(_jit, forceinline=True, **_OPTIONS)))
 
 
-def inlined_loop(function: Function) -> Function:
+def inlined_loop[Function: Callable[..., Any]](function: Function) -> Function:
     """An inlined helper whose sums may be reordered. Only kernels get its compiled form."""
     options = {**_INLINE, "fastmath": _REORDER}
     _registrations.append(lambda: _numba().extending.register_jitable(**options)(function))
@@ -102,13 +99,13 @@ def intrinsic(function: Callable[..., Any]) -> Any:
 
 
 @cache
-def uncached(compiled: Function) -> Function:
+def uncached[Function: Callable[..., Any]](compiled: Function) -> Function:
     """A kernel's twin for argument types that a later process might not be able to import."""
     source = compiled.py_func  # type: ignore[attr-defined]
     return cast(Function, _Deferred(source, partial(_jit, fastmath=_REORDER, **_OPTIONS)))
 
 
-def compiled_methods(record: Class) -> Class:
+def compiled_methods[Class: type](record: Class) -> Class:
     """Let kernels call the public methods of a NamedTuple, whose name must be unique.
 
     Unlike a jitclass or a function argument, this dispatches statically and so can be cached.

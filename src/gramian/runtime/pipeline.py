@@ -2,12 +2,9 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 from gramian.runtime.threads import SMALL, each, use_threads
-
-Piece = TypeVar("Piece")
-Prepared = TypeVar("Prepared")
 
 #: Finishing is serial, so more threads than this would only hold more pieces in memory.
 _AHEAD = 4
@@ -15,7 +12,7 @@ _MOST_THREADS = 4
 _END: Any = object()
 
 
-def in_order(
+def in_order[Piece, Prepared](
     pieces: Iterator[Piece],
     prepare: Callable[[Piece], Prepared],
     finish: Callable[[Prepared], None],

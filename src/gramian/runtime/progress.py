@@ -5,9 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
+from typing import Any
 
 _PATIENCE = 1.5
 
@@ -30,7 +28,7 @@ class Bar:
                 task, description=self.label, completed=self.done, total=self.total
             )
 
-    def track(self, items: Iterable[Item]) -> Iterator[Item]:
+    def track[Item](self, items: Iterable[Item]) -> Iterator[Item]:
         """Advance a step for each item."""
         for item in items:
             self.advance()

@@ -7,13 +7,10 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 #: Fits on fewer values finish before another thread could wake.
 SMALL = 10_000
@@ -122,13 +119,13 @@ class _AbandonedError(Exception):
 def merge(left: Any, right: Any) -> Any:
     """Add two statistics, field by field if they are tuples. May reuse `left`."""
     if isinstance(left, tuple):
-        return tuple(map(merge, left, right))
+        return tuple(map(merge, left, right, strict=True))
     with np.errstate(invalid="ignore", over="ignore"):  # Callers check the total.
         left += right
     return left
 
 
-def fold(function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
+def fold[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
     """Merge `function(item)` over the items in their order, however many threads compute them."""
     stop_if_abandoned()
     workers = min(_workers.get(), len(items))
@@ -140,12 +137,14 @@ def fold(function: Callable[[Item], Result], items: Sequence[Item]) -> Result:
     return total
 
 
-def each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def each[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """`function(item)` for each item, in parallel."""
     return fold(lambda item: [function(item)], items)
 
 
-def _fold_in_parallel(function: Callable[[Item], Any], items: Sequence[Item], workers: int) -> Any:
+def _fold_in_parallel[Item](
+    function: Callable[[Item], Any], items: Sequence[Item], workers: int
+) -> Any:
     unclaimed = iter(range(len(items)))
     waiting: dict[int, Any] = {}
     lock, abandoned = threading.Lock(), threading.Event()

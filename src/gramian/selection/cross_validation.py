@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 
@@ -16,11 +16,11 @@ from gramian.solvers import Solution, Status
 from gramian.solvers.targets import worst
 
 #: Fits a path to a training source. It must derive any standardisation from that source alone.
-FitPath: TypeAlias = Callable[[Source], Iterator[Solution]]
+type FitPath = Callable[[Source], Iterator[Solution]]
 
 
 #: The error, lower being better, of each of some fits on a fold's test rows.
-Judge: TypeAlias = Callable[[Fold, list[Solution]], Floats]
+type Judge = Callable[[Fold, list[Solution]], Floats]
 
 # Judge fits a few at a time, so that a path over millions of columns is never held whole.
 _VALUES_AT_ONCE = 4_000_000

@@ -132,7 +132,7 @@ def path(
     return Path(*fits, table.df, explained, loss, classes, names, columns, encoding)
 
 
-def _walk(problem: Problem, alphas: Any, eps: float | None, settings: Settings) -> "_Table":
+def _walk(problem: Problem, alphas: Any, eps: float | None, settings: Settings) -> _Table:
     top = threshold(problem, settings)
     if np.ndim(alphas) == 0:
         alphas = automatic_grid(top, alphas or 100, eps or default_eps(problem.data))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from gramian.solvers.lbfgs import Memory
 from gramian.solvers.objective import Objective, Point, Quadratic, Step
 from gramian.solvers.problem import Problem
 
-Builder: TypeAlias = Callable[[Source, Loss, Floats], Quadratic]
+type Builder = Callable[[Source, Loss, Floats], Quadratic]
 
 _SAMPLE_RATIO = 16
 _ROWS_PER_COEFFICIENT = 30

@@ -80,7 +80,7 @@ class FTRL:
     rows: int = 0
 
     @classmethod
-    def start(cls, loss: Loss, settings: FTRLSettings, n_slots: int) -> "FTRL":
+    def start(cls, loss: Loss, settings: FTRLSettings, n_slots: int) -> FTRL:
         return cls(loss, settings, np.zeros((n_slots, 2), np.float32))
 
     @property
@@ -144,7 +144,7 @@ class FTRL:
         slots = np.flatnonzero(weights != 0)
         return slots, weights[slots]
 
-    def _rule(self) -> "_FTRLRule":
+    def _rule(self) -> _FTRLRule:
         rate, beta, l1, l2, factor, fit_intercept, normalize = self.settings
         numbers: Any = np.array([rate, 1 / rate, beta, l1, l2, factor], np.float32)
         by_count = normalize and isinstance(self.loss, Squared)

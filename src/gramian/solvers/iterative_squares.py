@@ -57,7 +57,7 @@ def iterative_squares(
     if start is None and not problem.penalty.l2.any() and _is_evenly_wide(model):
         model.scaled, everything = False, tuple(range(problem.data.width - 1))
         return (solution._replace(dependent=everything) for solution in solutions)
-    return map(partial(_with_minimum_norm, model, problem), strengths, solutions)
+    return map(partial(_with_minimum_norm, model, problem), strengths, solutions, strict=True)
 
 
 def _is_evenly_wide(model: ConjugateGradients) -> bool:

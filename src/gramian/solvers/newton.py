@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from gramian.arrays import Floats
 from gramian.penalty import Penalty
@@ -16,7 +16,7 @@ from gramian.solvers.solution import Solution, Status
 
 #: A cheaper method that gets near the optimum first. It takes a relative gap and an iteration
 #: limit, and returns its point and its iterations.
-Approach: TypeAlias = Callable[[Objective, Point, Penalty, float, int], tuple[Point, int]]
+type Approach = Callable[[Objective, Point, Penalty, float, int], tuple[Point, int]]
 
 _MOST_STEPS = 200
 _MOST_APPROACH_STEPS = 5000
@@ -33,7 +33,7 @@ class Method(NamedTuple):
     build: Builder
     approach: Approach | None = None
     #: What takes over once iterations have cost more than forming Hessians would have.
-    fallback: "Method | None" = None
+    fallback: Method | None = None
 
 
 def newton(

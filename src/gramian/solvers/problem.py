@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class Problem(NamedTuple):
         """Rough nanoseconds for a gradient."""
         return self.data.n_rows * self.data.X.pass_cost * math.prod(self.loss.shape)
 
-    def take(self, columns: Indices) -> "Problem":
+    def take(self, columns: Indices) -> Problem:
         """The problem with all other coefficients held at zero."""
         return Problem(self.data.take(columns), self.loss, self.penalty.take(columns))
 
@@ -79,6 +79,4 @@ class Settings(NamedTuple):
 
 
 #: Solves a problem with its penalty multiplied by each strength in turn, from an optional start.
-PathSolver: TypeAlias = Callable[
-    [Problem, Sequence[float], Settings, Floats | None], Iterator[Solution]
-]
+type PathSolver = Callable[[Problem, Sequence[float], Settings, Floats | None], Iterator[Solution]]

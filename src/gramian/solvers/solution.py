@@ -21,7 +21,7 @@ class Status(StrEnum):
     SEPARATED = "separated"
 
     @staticmethod
-    def of(gap: float, tol: float, out_of_steps: bool = False) -> "Status":
+    def of(gap: float, tol: float, out_of_steps: bool = False) -> Status:
         """Why a solver stopped, given how close it came."""
         if gap <= tol:
             return Status.CONVERGED
@@ -49,7 +49,7 @@ class Solution(NamedTuple):
     #: Columns of X whose coefficients grow without limit, the strongest first.
     diverging: tuple[int, ...] = ()
     #: The factorisation behind a direct solution.
-    factor: "Factor | None" = None
+    factor: Factor | None = None
     #: Whether Huber's scale fell to zero, leaving the fit of least absolute deviations.
     collapsed: bool = False
 
