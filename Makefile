@@ -7,8 +7,9 @@ BIN := .venv/bin
 demo: .venv/base
 	$(BIN)/python examples/demo.py
 
+# Each core has a worker, so BLAS's idle threads must not spin.
 test: .venv/dev
-	$(BIN)/pytest -q -n auto
+	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -59,6 +59,11 @@ class Block(ABC):
         """Rough nanoseconds per row for a gradient. Costs size the blocks and choose solvers."""
         return 10 + 1.5 * self.row_size
 
+    @property
+    def fit_size(self) -> float:
+        """The values that a fit works on. A few sparse rows can still make a large Hessian."""
+        return max(self.n_rows * self.row_size, self.width * min(self.width, self.n_rows))
+
     def cost_for(self, classes: int) -> float:
         """The same with a coefficient for each class."""
         return self.pass_cost * (1 + classes) / 2

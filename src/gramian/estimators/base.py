@@ -75,7 +75,7 @@ class LinearModel(Reader):
         try:
             self._check_parameters()
             block, y, weights, offset = self._read(X, y, sample_weight, offset, reset, read_target)
-            size = block.n_rows * block.row_size
+            size = block.fit_size
             try:
                 if size < SMALL:
                     solution = method(block, y, weights, offset)

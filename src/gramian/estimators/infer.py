@@ -63,7 +63,7 @@ def infer(
     if cluster is not None:
         observed = slice(None) if weights is None else weights > 0
         cluster = [labels[observed] for labels in clusters.as_columns(cluster, len(y))]
-    with use_threads(model.n_jobs, block.n_rows * block.row_size):
+    with use_threads(model.n_jobs, block.fit_size):
         try:
             problem, start, names = _restate(model, block, y, weights, offset)
             problem, solution = _finish(model, problem, start)

@@ -115,7 +115,7 @@ def path(
     if offset is not None:
         offset = inputs.per_row("offset", offset, block.n_rows, loss.shape)
     settings = Settings(solver, max(tol, TIGHTEST), max_iter)
-    with use_threads(n_jobs, block.n_rows * block.row_size):
+    with use_threads(n_jobs, block.fit_size):
         try:
             data = inputs.in_memory(block, y, weights, offset, fit_intercept)
             prepare_path(data, loss, settings)

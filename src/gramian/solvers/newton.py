@@ -20,6 +20,8 @@ type Approach = Callable[[Objective, Point, Penalty, float, int], tuple[Point, i
 
 _MOST_STEPS = 200
 _MOST_APPROACH_STEPS = 5000
+# After so many steps within the tolerance, rounding is what keeps the gap above its aim.
+_LINGERING = 30
 # In the cost of a Hessian. Newton's method needs about two from a point that is fairly near.
 _PATIENCE = 1.5
 # Rows whose part in the loss is below this share of it are predicted perfectly.
@@ -69,7 +71,7 @@ class _Newton:
         objective, tol = self.objective, self.settings.tol
         point, approached, limit = self._approach(objective.first_point(guess, penalty), penalty)
         self.curvature.begin(polish=self.aim < tol)
-        receding, work = None, approached
+        receding, work, lingered = None, approached, 0
         for steps in range(approached + 1, limit + 1):
             curvature = self._fall_back() if work >= self.patience else self.curvature
             step, gap = self._step(point, penalty)
@@ -80,7 +82,8 @@ class _Newton:
             if curvature.is_exact(point) and not step.remainder > 1e-4 * self.aim * point.loss:
                 # The step leaves at most this, since no row's curvature changes faster.
                 gap *= min(curvature.drift(point, step), 1.0) ** 2
-            if gap <= (self.aim if steps < limit else tol):
+            lingered += gap <= tol
+            if gap <= (self.aim if steps < limit and lingered < _LINGERING else tol):
                 unsettled, woken = curvature.doubts(point, step)
                 receding = step.change if unsettled > step.gain / 2 else None
                 if self._trusts_gap(point, unsettled):
