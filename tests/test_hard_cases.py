@@ -1,7 +1,6 @@
 """Small inputs on which linear-model fits often go wrong without saying so."""
 
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -360,11 +359,11 @@ def test_a_perfect_glm_fit_whose_loss_rounds_to_zero(model, solver):
         assert_allclose(fitted.predict(X), means, rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::gramian.RankWarning")
 @pytest.mark.parametrize("apart", [0, 1e-6])
 def test_a_warm_start_on_dependent_columns_needs_no_more_steps(apart):
     X = np.c_[Z, Z[:, 0] + apart * e]
     model = g.PoissonRegressor(alpha=0, warm_start=True)
-    with warnings.catch_warnings(action="ignore", category=g.RankWarning):
-        expected = model.fit(X, yc).predict(X)
-        assert_allclose(model.fit(X, yc).predict(X), expected, rtol=1e-6)
+    expected = model.fit(X, yc).predict(X)
+    assert_allclose(model.fit(X, yc).predict(X), expected, rtol=1e-6)
     assert model.n_iter_ == 1

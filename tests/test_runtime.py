@@ -1,5 +1,6 @@
 """Threads, processes, memory and start-up."""
 
+import inspect
 import io
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import gramian as g
 from gramian.runtime import progress, threads
+from gramian.solvers import Solution
 
 from support import correlated
 
@@ -114,6 +116,11 @@ assert_allclose(block.rmatvec(thin), design.T @ thin, rtol=1e-12)
 """
     generic = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     subprocess.run([sys.executable, "-c", code], env=generic, check=True)
+
+
+def test_signatures_that_name_unloaded_types_can_be_read():
+    assert list(inspect.signature(g.Model.plot).parameters) == ["self", "kind", "ax"]
+    assert "factor" in inspect.signature(Solution).parameters
 
 
 def test_importing_loads_nothing_heavy():

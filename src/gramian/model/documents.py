@@ -45,7 +45,7 @@ def restore(hint: Any, value: Any, place: str) -> Any:
     if hint in (Floats, Indices) and type(value) is list:
         with suppress(TypeError, ValueError):
             return np.array(value, np.float64 if hint == Floats else np.intp)
-    if isinstance(hint, TypeAliasType) and hint not in (Floats, Indices):
+    if isinstance(hint, TypeAliasType):
         return restore(hint.__value__, value, place)
     if hasattr(hint, "_fields") and type(value) is list and len(value) == len(hint._fields):
         parts = zip(_hints(hint).values(), value, strict=True)

@@ -1,5 +1,8 @@
 """A fitted formula."""
 
+# So that inspect.signature works on names that are imported only for type checking.
+from __future__ import annotations
+
 import math
 import os
 from dataclasses import asdict, replace

@@ -1,5 +1,8 @@
 """What a solver answers."""
 
+# So that inspect.signature works on names that are imported only for type checking.
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from enum import StrEnum
