@@ -127,15 +127,26 @@ def centred_path(name: str, *arguments: Any, **options: Any) -> Contender:
     return Contender(solve, TOLERANCES)
 
 
+def _warm_path(task: Task, model: Any, scale: float = 1.0) -> Answer:
+    """Refit an estimator at each of the task's alphas, times `scale`."""
+    X = task.X.tocsc() if sparse.issparse(task.X) else np.asfortranarray(task.X)
+    weights = {} if task.weights is None else {"sample_weight": task.weights}
+    intercepts, coefs = [], []
+    for alpha in task.alphas:
+        model.set_params(alpha=alpha * scale, warm_start=True).fit(X, task.y, **weights)
+        intercepts.append(np.ravel(model.intercept_)[0])
+        coefs.append(model.coef_.flatten())
+    return Answer(intercepts, coefs)
+
+
 def skglm_path(task: Task, tol: float) -> Answer:
     name = "skglm.Lasso" if task.family == "gaussian" else "skglm.SparseLogisticRegression"
-    X = task.X.tocsc() if sparse.issparse(task.X) else np.asfortranarray(task.X)
-    model, intercepts, coefs = load(name)(tol=tol * task.alphas[0], warm_start=True), [], []
-    for alpha in task.alphas:
-        model.set_params(alpha=alpha).fit(X, task.y)
-        intercepts.append(np.copy(model.intercept_))
-        coefs.append(model.coef_.copy())
-    return Answer(intercepts, coefs)
+    return _warm_path(task, load(name)(tol=tol * task.alphas[0]))
+
+
+def warm_logistic(task: Task, tol: float) -> Answer:
+    model = load("sklearn.linear_model.LogisticRegression")(l1_ratio=1, tol=tol)
+    return _warm_path(task, model, task.total_weight)
 
 
 def adelie(task: Task, tol: float) -> Answer:

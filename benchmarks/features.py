@@ -51,7 +51,7 @@ def _glm(family: str, name: str, **fixed: Any) -> Workload:
 
     rivals = {
         f"scikit-learn {solver}": estimator(SKLEARN + name, options, solver=solver)
-        for solver in ("lbfgs", "newton-cholesky")
+        for solver in ("lbfgs", "newton-cholesky", "newton-cg")
     } | {"glum": estimator(GLUM, base.glum_options, "gradient_tol")}
     ours = estimator(f"gramian.{name}", options)
     return Workload(
@@ -139,7 +139,9 @@ WORKLOADS = {
         peers=base.sklearn_logistic("newton-cg", "lbfgs"),
     ),
     "logistic-l1": base.WORKLOADS["logistic-sparse-l1"]._replace(
-        make=lambda m: with_c(m.task("binomial", m.dense(50_000, 200), 20), 0.01, 1.0), target=1
+        make=lambda m: with_c(m.task("binomial", m.dense(50_000, 200), 20), 0.01, 1.0),
+        target=1,
+        peers=base.sklearn_logistic("newton-cd-gram") | base.WORKLOADS["logistic-sparse-l1"].peers,
     ),
     "logistic-cv": Workload(
         lambda m: m.task("binomial", m.dense(20_000, 100)),

@@ -57,12 +57,12 @@ TALL_LOGISTIC_PEERS = {
     "glum": estimator(GLUM, glum_options, "gradient_tol"),
 }
 PATH = Contender(peers.gramian_path)
-LOGISTIC_PATH_PEERS = {
+ANY_PATH_PEERS = {
     "adelie": Contender(peers.adelie, TOLERANCES[4:]),
     "glmnet": peers.GLMNET,
     "skglm": Contender(peers.skglm_path, TOLERANCES),
 }
-PATH_PEERS = LOGISTIC_PATH_PEERS | {
+PATH_PEERS = ANY_PATH_PEERS | {
     "scikit-learn": peers.centred_path(SKLEARN + "lasso_path", max_iter=100_000),
     "celer": peers.centred_path("celer.celer_path", "lasso"),
 }
@@ -74,7 +74,8 @@ def _lasso(make: Callable[[Maker], Task], eps: float, target: float, first: str)
 
 
 def _logistic_path(make: Callable[[Maker], Task], target: float) -> Workload:
-    return Workload(lambda m: with_path(make(m), 1e-2), target, PATH, LOGISTIC_PATH_PEERS)
+    rivals = ANY_PATH_PEERS | {"scikit-learn": Contender(peers.warm_logistic, TOLERANCES)}
+    return Workload(lambda m: with_path(make(m), 1e-2), target, PATH, rivals)
 
 
 WORKLOADS = {
@@ -140,7 +141,11 @@ WORKLOADS = {
         lambda m: with_c(m.task("binomial", m.text(200_000, 500_000)), 1, 1.0),
         3,
         LOGISTIC,
-        {"liblinear": peers.liblinear(6), "skglm": Contender(peers.skglm_path, TOLERANCES)},
+        {
+            "skglm": Contender(peers.skglm_path, TOLERANCES),
+            "liblinear": peers.liblinear(6),
+            **sklearn_logistic("newton-cd"),
+        },
     ),
     "softmax": Workload(
         lambda m: with_c(m.task("multinomial", m.dense(10**5, 100)), 1),
