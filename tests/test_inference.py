@@ -215,8 +215,8 @@ def test_likelihood_ratios():
     ("loss", "target", "penalty"),
     [
         (SQUARED, y, {}),
-        (SQUARED, y, {"l1": 0.1}),
-        (losses.Softmax(3), THREE, {"l2": 0.1}),
+        (SQUARED, y, {"alpha": 0.1, "l1_ratio": 1}),
+        (losses.Softmax(3), THREE, {"alpha": 0.1}),
         (losses.Pinball(0.3), y, {}),
     ],
 )

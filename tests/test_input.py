@@ -233,8 +233,8 @@ def test_a_subclass_may_override_the_decision_function_as_in_scikit_learn():
     assert_allclose(contrary.predict_proba(Z), plain.predict_proba(Z)[:, ::-1])
 
 
-@pytest.mark.parametrize(("ratios", "axis"), [(None, ()), ((0.0,), (1,)), ((0.2, 0.8), (2,))])
-def test_legacy_attributes_have_an_axis_of_ratios_only_if_some_are_given(ratios, axis):
+@pytest.mark.parametrize(("ratios", "axis"), [(None, (1,)), ((0.2, 0.8), (2,))])
+def test_legacy_attributes_put_penalties_before_ratios(ratios, axis):
     given = {"l1_ratios": ratios} if ratios else {}
     model = g.LogisticRegressionCV(Cs=3, use_legacy_attributes=True, **given).fit(Z, yb)
     assert model.coefs_paths_[1].shape == (5, 3, *axis, 4)

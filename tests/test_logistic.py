@@ -13,15 +13,18 @@ THREE = np.minimum(yc, 3)
 
 
 @pytest.mark.parametrize("target", [yb, THREE])
-@pytest.mark.parametrize("solver", ["auto", "newton", "cg", "lbfgs", "cd", "liblinear"])
+@pytest.mark.parametrize(
+    "solver", ["auto", "newton", "cg", "lbfgs", "cd", "liblinear", "newton-cd", "newton-cd-gram"]
+)
 def test_every_solver_agrees_with_scikit_learn(solver, target):
-    options = {"C": 0.5, "class_weight": {0: 2}}
+    options = {"alpha": 2, "class_weight": {0: 2}}
     expected = linear_model.LogisticRegression(solver="newton-cholesky", tol=1e-13, **options).fit(
         Z, target, w
     )
     model = g.LogisticRegression(solver=solver, **options).fit(Z, target, w)
     assert_allclose(coefficients(model), coefficients(expected), atol=1e-7)
     assert_allclose(model.predict_proba(Z), expected.predict_proba(Z), atol=1e-7)
+    assert model.solver_ == model.solution_.solver
 
 
 @pytest.mark.parametrize(

@@ -118,17 +118,16 @@ def test_elastic_net_cv_is_scikit_learns(cv):
 )
 def test_logistic_cv_is_scikit_learns(target, options):
     options = {
-        "Cs": [0.01, 0.3, 5],
+        "alphas": 1 / np.array([0.01, 0.3, 5]),
         "cv": 3,
-        "l1_ratios": [0],
         "scoring": "neg_log_loss",
         **options,
     }
     ours = g.LogisticRegressionCV(**options).fit(Z, target)
-    theirs = linear_model.LogisticRegressionCV(
-        solver="newton-cholesky", tol=1e-12, use_legacy_attributes=False, **options
-    ).fit(Z, target)
-    for name in ("scores_", "C_", "coefs_paths_", "coef_", "intercept_"):
+    theirs = linear_model.LogisticRegressionCV(solver="newton-cholesky", tol=1e-12, **options).fit(
+        Z, target
+    )
+    for name in ("scores_", "alpha_", "coefs_paths_", "coef_", "intercept_"):
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-5, strict=True)
 
 

@@ -69,8 +69,8 @@ def no_penalty(width: int) -> Penalty:
 
 def elastic_net(
     width: int,
-    l1: float = 0.0,
-    l2: float = 0.0,
+    alpha: float = 0.0,
+    l1_ratio: float = 0.0,
     factor: Any = None,
     lower: Any = None,
     upper: Any = None,
@@ -82,7 +82,7 @@ def elastic_net(
     With `spread`, the penalty applies to the coefficients of columns divided by it.
     """
     none = no_penalty(width)
-    if l1 == l2 == 0 and factor is None and lower is None and upper is None and not positive:
+    if alpha == 0 and factor is None and lower is None and upper is None and not positive:
         return none
     factors = _per_coefficient("penalty_factor", 1.0 if factor is None else factor, 0.0, width)
     if factor is not None and not ((factors >= 0) & (factors < np.inf)).all():
@@ -101,9 +101,10 @@ def elastic_net(
             f"No coefficient for column {j - 1} lies between lower={lowest[j]} and "
             f"upper={highest[j]}. Use lower <= upper, with -inf or inf for an open side."
         )
-    if spread is None:
-        return _from_arrays(l1 * factors, l2 * factors, lowest, highest)
-    return _from_arrays(l1 * factors * spread, l2 * factors * spread**2, lowest, highest)
+    l1, l2 = alpha * l1_ratio * factors, alpha * (1 - l1_ratio) * factors
+    if spread is not None:
+        l1, l2 = l1 * spread, l2 * spread**2
+    return _from_arrays(l1, l2, lowest, highest)
 
 
 def _from_arrays(l1: Floats, l2: Floats, lower: Floats, upper: Floats) -> Penalty:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
@@ -50,6 +50,9 @@ class LinearModel(Reader):
     upper: Any = None
     warm_start: bool = False
 
+    #: Whether alpha stands beside the sum of the rows' losses, or beside their mean.
+    _sums_losses: ClassVar[bool] = False
+
     coef_: Any
     intercept_: Any
     solution_: Solution
@@ -93,15 +96,15 @@ class LinearModel(Reader):
             solution.warn(self._names(), ConvergenceWarning, SeparationWarning)
         return self
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        """The L1 and L2 weights beside the mean loss, whether given or chosen by validation."""
+    def _penalty(self) -> tuple[float, float]:
+        """The elastic net's alpha and L1 ratio, whether given or chosen by validation."""
         return 0.0, 0.0
 
     def _solve(self, X: Block, y: Array, weights: Array | None, offset: Array | None) -> Solution:
         return self._minimise(inputs.in_memory(X, y, weights, offset, self.fit_intercept))
 
     def _minimise(self, data: Source) -> Solution:
-        return self._optimum(self._problem(data, *self._strengths(data.total_weight)))
+        return self._optimum(self._problem(data, *self._penalty()))
 
     def _optimum(self, problem: Problem) -> Solution:
         start = self._warm_start(problem) if self.warm_start else None
@@ -117,12 +120,13 @@ class LinearModel(Reader):
     def _settings(self) -> Settings:
         return Settings(SOLVER_NAMES[self.solver], max(self.tol, TIGHTEST), self.max_iter)
 
-    def _problem(self, data: Source, l1: float, l2: float) -> Problem:
-        spread = statistics.spread(data) if self.standardize and (l1 or l2) else None
+    def _problem(self, data: Source, alpha: float, ratio: float) -> Problem:
+        spread = statistics.spread(data) if self.standardize and alpha else None
+        alpha = alpha / data.total_weight if self._sums_losses else alpha
         factor, lower, upper = self.penalty_factor, self.lower, self.upper
         if self._encoding is not None:
             factor, lower, upper = map(self._encoding.expand, (factor, lower, upper))
-        penalty = elastic_net(data.width, l1, l2, factor, lower, upper, spread, self.positive)
+        penalty = elastic_net(data.width, alpha, ratio, factor, lower, upper, spread, self.positive)
         return Problem(data, self._loss(), penalty)
 
     def _warm_start(self, problem: Problem) -> Floats | None:
@@ -138,7 +142,7 @@ class LinearModel(Reader):
     def _store(self, solution: Solution) -> None:
         self.solution_ = solution._replace(factor=None)
         self.coef_, self.intercept_ = solution.coef[1:].T.copy(), solution.coef[0]
-        self.n_iter_ = self._count_iterations(solution)
+        self.n_iter_, self.solver_ = self._count_iterations(solution), solution.solver
 
     def _count_iterations(self, solution: Solution) -> Any:
         return solution.iterations

@@ -44,8 +44,8 @@ class _Generalised(Regressor, Iterative):
     def _loss(self) -> Loss:
         return tweedie(self._power())
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        return self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
+    def _penalty(self) -> tuple[float, float]:
+        return self.alpha, self.l1_ratio
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -99,7 +99,7 @@ def _restate(
 ) -> tuple[Problem, Floats, list[str]]:
     """The problem that the estimator solved, its answer, and the names of its columns."""
     data = inputs.in_memory(X, y, weights, offset, model.fit_intercept)
-    problem = model._problem(data, *model._strengths(data.total_weight))
+    problem = model._problem(data, *model._penalty())
     columns = np.arange(data.width)
     if model._encoding is not None:
         columns = model._encoding.without_baselines(problem.penalty.free, model.fit_intercept)

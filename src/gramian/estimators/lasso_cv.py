@@ -1,7 +1,6 @@
 """LassoCV and ElasticNetCV."""
 
 from dataclasses import KW_ONLY
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -42,7 +41,7 @@ class _ValidatedSquares(Validated, SparseSquares, Iterative, Folds):
         ratios = np.atleast_1d(self.l1_ratio).tolist()
         grids = [self._grid(data, ratio) for ratio in ratios]
         runs = [
-            self._validate_path(folds, grid, partial(_unit, ratio))
+            self._validate_path(folds, grid, ratio)
             for ratio, grid in zip(ratios, grids, strict=True)
         ]
         best = best_of(runs)
@@ -57,14 +56,13 @@ class _ValidatedSquares(Validated, SparseSquares, Iterative, Folds):
             self.l1_ratio_ = ratio
         return self._minimise(data)
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        ratio = getattr(self, "l1_ratio_", 1.0)
-        return self.alpha_ * ratio, self.alpha_ * (1 - ratio)
+    def _penalty(self) -> tuple[float, float]:
+        return self.alpha_, getattr(self, "l1_ratio_", 1.0)
 
     def _grid(self, data: Source, ratio: float) -> Floats:
         if np.ndim(self.alphas):
             return np.sort(np.asarray(self.alphas, np.float64))[::-1]
-        top = threshold(self._problem(data, ratio, 1 - ratio), self._settings())
+        top = threshold(self._problem(data, 1.0, ratio), self._settings())
         return automatic_grid(top, self.alphas, self.eps)
 
     def __sklearn_tags__(self) -> Any:
@@ -93,8 +91,3 @@ class ElasticNetCV(_ValidatedSquares):
     l1_ratio: Any = 0.5
 
     path = staticmethod(ElasticNet.path)
-
-
-def _unit(l1_ratio: float, total_weight: float) -> tuple[float, float]:
-    """The L1 and L2 weights at alpha = 1."""
-    return l1_ratio, 1 - l1_ratio

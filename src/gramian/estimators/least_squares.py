@@ -68,29 +68,31 @@ class LinearRegression(Incremental, SquaredLoss, Iterative):
 
     def _minimise(self, data: Source) -> Solution:
         self._shape = (data.n_rows, data.width - 1)
-        return self._optimum(self._problem(data, 0.0, 0.0))
+        return super()._minimise(data)
 
 
 class RidgeSquares(PenalisedSquares):
     """What ridge regression is, with or without cross-validation."""
 
+    _sums_losses = True
+
     def _alpha(self) -> Any:
         """One penalty, or one for each target."""
         raise NotImplementedError
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        return 0.0, np.ravel(self._alpha())[0] / total_weight
+    def _penalty(self) -> tuple[float, float]:
+        return np.ravel(self._alpha())[0], 0.0
 
     def _minimise(self, data: Source) -> Solution:
-        alphas = np.ravel(self._alpha()) / data.total_weight
+        alphas = np.ravel(self._alpha())
         if len(alphas) == 1:
-            return self._optimum(self._problem(data, 0.0, alphas[0]))
+            return super()._minimise(data)
         if data.target_shift.shape != alphas.shape:
             raise ValueError(
                 "Number of targets and number of penalties do not correspond: "
                 f"{len(alphas)} != {data.target_shift.size}. Give one, or one for each target."
             )
-        problems = (self._problem(one_target(data, k), 0.0, l2) for k, l2 in enumerate(alphas))
+        problems = (self._problem(one_target(data, k), a, 0.0) for k, a in enumerate(alphas))
         return side_by_side([self._optimum(problem) for problem in problems])
 
 
@@ -120,7 +122,6 @@ class Ridge(Incremental, RidgeSquares, Iterative):
 
     def _store(self, solution: Solution) -> None:
         super()._store(solution)
-        self.solver_ = solution.solver
         self.n_iter_ = np.full(solution.coef[0].size, solution.iterations)
 
 
@@ -191,8 +192,8 @@ class _OnePenalty(SparseSquares, Iterative):
         """Fit the model. `offset` is a known part of each row's prediction."""
         return self._fit_by(self._solve, X, y, sample_weight, offset)
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        return self.alpha * self.l1_ratio, self.alpha * (1 - self.l1_ratio)
+    def _penalty(self) -> tuple[float, float]:
+        return self.alpha, self.l1_ratio
 
 
 @estimator

@@ -21,6 +21,8 @@ _LOGISTIC = Logistic()
 class LogLoss(Classifier, Probabilistic, Iterative):
     """Logistic regression for two classes and multinomial for more, with or without validation."""
 
+    _sums_losses = True
+
     _: KW_ONLY
     class_weight: Any = None
     #: The share of the first class's rows that down-sampling kept. The intercept corrects for it.
@@ -95,14 +97,13 @@ class LogisticRegression(LogLoss):
     l1_ratio: float | None = 0.0
     warm_start: bool = False
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
+    def _penalty(self) -> tuple[float, float]:
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'.")
         if self.C != 1 and self.alpha != 1:
             raise ValueError("Set either 'alpha' or 'C', not both: alpha is 1/C.")
         ratio = PENALTY_NAMES.get(self.penalty or "", self.l1_ratio or 0.0)
-        strength = 0.0 if self.penalty is None else self.alpha / (self.C * total_weight)
-        return strength * ratio, strength * (1 - ratio)
+        return 0.0 if self.penalty is None else self.alpha / self.C, ratio
 
     def _count_iterations(self, solution: Solution) -> Any:
         return np.array([solution.iterations], np.int32)

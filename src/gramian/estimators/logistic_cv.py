@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,7 +25,6 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
     """`LogisticRegression` with `C_` and `l1_ratio_` chosen by cross-validation.
 
     The default score is minus the log loss, with probabilities held 1e-5 from 0 and 1.
-    `l1_ratios=None` is the L2 penalty alone.
     `C_min_` and `C_1se_` are each rule's choice from `cv_mean_` and `cv_se_`, which follow `Cs_`
     and hold minus the score, with folds counted by their weight.
 
@@ -37,7 +35,7 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
 
     _rules: ClassVar = {
         "Cs": parameters.count() | parameters.list_of(parameters.RULES["C"]),
-        "l1_ratios": parameters.list_of(parameters.SHARE) | parameters.NONE,
+        "l1_ratios": parameters.list_of(parameters.SHARE),
         "penalty": parameters.one_of("l1", "l2", "elasticnet", "deprecated"),
         "refit": parameters.FLAG,
         "use_legacy_attributes": parameters.FLAG,
@@ -46,7 +44,7 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
     _: KW_ONLY
     Cs: Any = 10
     alphas: Any = 10
-    l1_ratios: Any = None
+    l1_ratios: Any = (0.0,)
     penalty: str = "deprecated"
     scoring: Any = "neg_log_loss"
     refit: bool = True
@@ -65,8 +63,7 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
         data = inputs.in_memory(X, y, weights, offset, self.fit_intercept)
         folds = self._folds(data, y, weights, given.groups)
         self.Cs_, self.alphas_ = self._grid()
-        ratios = 0.0 if self.l1_ratios is None else self.l1_ratios
-        self.l1_ratios_ = np.array(PENALTY_NAMES.get(self.penalty, ratios), ndmin=1)
+        self.l1_ratios_ = np.array(PENALTY_NAMES.get(self.penalty, self.l1_ratios), ndmin=1)
         order = np.argsort(self.Cs_, kind="stable")
         judge: Judge = self._log_loss
         if self.scoring != "neg_log_loss":
@@ -78,10 +75,7 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
             fits[id(fold)] += solutions
             return judge(fold, solutions)
 
-        runs = [
-            self._validate_path(folds, self.alphas_[order], partial(_unit, r), record)
-            for r in self.l1_ratios_
-        ]
+        runs = [self._validate_path(folds, self.alphas_[order], r, record) for r in self.l1_ratios_]
         chosen = self._choose(data, runs, order, list(fits.values()))
         self._describe(runs, list(fits.values()), np.argsort(order))
         return chosen
@@ -95,8 +89,8 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
         Cs = np.array(given, float) if np.ndim(given) else np.logspace(-4, 4, given)
         return Cs, _reciprocal(Cs)
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        return _unit(np.ravel(self.l1_ratio_)[0], total_weight * np.ravel(self.C_)[0])
+    def _penalty(self) -> tuple[float, float]:
+        return 1 / np.ravel(self.C_)[0], np.ravel(self.l1_ratio_)[0]
 
     def _log_loss(self, fold: Fold, fits: list[Solution]) -> Floats:
         return mean_deviance(self._loss(), fold, fits) / 2
@@ -135,16 +129,12 @@ class LogisticRegressionCV(Validated, LogLoss, Folds):
             self._key_by_class()
 
     def _key_by_class(self) -> None:
-        """scikit-learn's older attributes, which lack the axis of ratios if there are none."""
-
-        def arranged(values: Any) -> Any:
-            return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
-
+        """scikit-learn's older attributes, in which penalties come before ratios."""
         labels = self.classes_[-self.coefs_paths_.shape[-2] :]
-        paths = np.moveaxis(arranged(self.coefs_paths_), -2, 0)
+        paths = np.moveaxis(self.coefs_paths_.swapaxes(1, 2), -2, 0)
         self.coefs_paths_ = dict(zip(labels, paths, strict=True))
-        self.scores_ = dict.fromkeys(labels, arranged(self.scores_))
-        self.n_iter_ = arranged(self.n_iter_)[None]
+        self.scores_ = dict.fromkeys(labels, self.scores_.swapaxes(1, 2))
+        self.n_iter_ = self.n_iter_.swapaxes(1, 2)[None]
         self.C_, self.alpha_ = (np.full(len(labels), value) for value in (self.C_, self.alpha_))
         self.l1_ratio_ = np.full(len(labels), self.l1_ratio_)
 
@@ -159,8 +149,3 @@ def _is_set(grid: Any) -> bool:
 def _reciprocal(values: Any) -> Any:
     with np.errstate(divide="ignore", over="ignore"):
         return 1 / np.abs(values, dtype=float)
-
-
-def _unit(l1_ratio: float, total_weight: float) -> tuple[float, float]:
-    """The L1 and L2 weights at C = 1."""
-    return l1_ratio / total_weight, (1 - l1_ratio) / total_weight

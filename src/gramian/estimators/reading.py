@@ -22,7 +22,8 @@ from gramian.solvers import SOLVERS
 
 #: scikit-learn's names for the methods we share with it, and those we lack.
 SOLVER_NAMES = {name: name for name in SOLVERS} | {
-    "newton-cholesky": "newton",
+    "newton-cd": "cd",
+    **dict.fromkeys(["newton-cholesky", "newton-cd-gram"], "newton"),
     **dict.fromkeys(["newton-cg", "sparse_cg", "lsqr"], "cg"),
     **dict.fromkeys(["liblinear", "sag", "saga"], "auto"),
 }

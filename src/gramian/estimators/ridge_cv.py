@@ -63,7 +63,7 @@ class RidgeCV(Validated, RidgeSquares, Common, Folds):
             if scoring is None and min(fold.test.n_rows for fold in folds) < 2:
                 scoring = "neg_mean_squared_error"  # One row has no R².
             judge = scorer_judge(self, scoring, given)
-            run = self._validate_path(folds, alphas, lambda weight: (0.0, 1 / weight), judge)
+            run = self._validate_path(folds, alphas, 0.0, judge)
             chosen = run.choose(self.rule)
             self.alpha_, self.best_score_ = alphas[chosen], -run.mean[chosen]
         return self._minimise(data)
@@ -103,7 +103,7 @@ class RidgeCV(Validated, RidgeSquares, Common, Folds):
     ) -> Floats:
         """Scores for each alpha, in a row for each target if those choose separately."""
         keep = self.store_cv_results or self.scoring is not None
-        result = leave_one_out(self._problem(data, 0.0, 1.0), alphas, keep)
+        result = leave_one_out(self._problem(data, data.total_weight, 0.0), alphas, keep)
         separate = self.alpha_per_target and y[0].size > 1
         loo, gcv = (errors if separate else errors.mean(axis=0) for errors in result[:2])
         self.loo_errors_, self.gcv_errors_ = loo / data.total_weight, gcv / data.total_weight

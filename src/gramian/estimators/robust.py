@@ -25,6 +25,7 @@ class HuberRegressor(Regressor, Iterative):
     """
 
     _rules: ClassVar = {"epsilon": parameters.number(1)}
+    _sums_losses = True
 
     _: KW_ONLY
     epsilon: float = 1.35
@@ -32,8 +33,8 @@ class HuberRegressor(Regressor, Iterative):
     positive: bool = False
     warm_start: bool = False
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        return 0.0, 2 * self.alpha / total_weight
+    def _penalty(self) -> tuple[float, float]:
+        return 2 * self.alpha, 0.0
 
     def _run(self, problem: Problem, start: Floats | None) -> Solution:
         solution, self.scale_ = fit_huber(
@@ -67,8 +68,8 @@ class QuantileRegressor(Regressor, Iterative):
     def _loss(self) -> Loss:
         return Pinball(self.quantile)
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
-        return self.alpha, 0.0
+    def _penalty(self) -> tuple[float, float]:
+        return self.alpha, 1.0
 
     def _settings(self) -> Settings:
         return Settings("auto", self.tol, self.max_iter)

@@ -150,7 +150,7 @@ class Descent(DescentOptions):
         return [InMemory(data.X, y, data.weights, data.offset) for y in targets]
 
     def _problems(self, data: InMemory, level: float = 0.0) -> list[Problem]:
-        whole = self._problem(data, *self._strengths(data.total_weight))
+        whole = self._problem(data, *self._penalty())
         return [whole._replace(data=source) for source in self._sources(data, level)]
 
     def _plan(self, data: InMemory) -> Plan:

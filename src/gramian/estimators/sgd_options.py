@@ -69,11 +69,11 @@ class DescentOptions(LinearModel, Common):
     def _loss(self) -> Loss:
         return self._losses[self.loss](self.epsilon)
 
-    def _strengths(self, total_weight: float) -> tuple[float, float]:
+    def _penalty(self) -> tuple[float, float]:
         ratio = PENALTY_NAMES.get(self.penalty or "l2", self.l1_ratio)
         if ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is 'elasticnet'.")
-        return (self.alpha * ratio, self.alpha * (1 - ratio)) if self.penalty else (0.0, 0.0)
+        return self.alpha if self.penalty else 0.0, ratio
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

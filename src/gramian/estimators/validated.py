@@ -1,6 +1,6 @@
 """What the estimators that choose their own penalty share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import KW_ONLY
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -32,7 +32,7 @@ class Folds:
 
 
 class Validated(LinearModel):
-    """A subclass's `_select` chooses the penalty, which `_strengths` then gives."""
+    """A subclass's `_select` chooses the penalty, which `_penalty` then gives."""
 
     __metadata_request__fit: ClassVar = {"groups": True}
 
@@ -73,20 +73,14 @@ class Validated(LinearModel):
         return folds
 
     def _validate_path(
-        self,
-        folds: list[Fold],
-        strengths: Floats,
-        unit: Callable[[float], tuple[float, float]],
-        judge: Judge | None = None,
+        self, folds: list[Fold], alphas: Floats, l1_ratio: float, judge: Judge | None = None
     ) -> Validation:
-        """`unit` gives the L1 and L2 weights at strength 1, from a training set's total weight."""
-
         def fit_path(train: Source) -> Iterator[Solution]:
-            problem = self._problem(train, *unit(train.total_weight))
-            return solve_path(problem, strengths.tolist(), self._settings())
+            problem = self._problem(train, 1.0, l1_ratio)
+            return solve_path(problem, alphas.tolist(), self._settings())
 
         judge = judge or partial(cross_validation.mean_deviance, self._loss())
-        validation = cross_validation.cross_validate(folds, fit_path, len(strengths), judge)
+        validation = cross_validation.cross_validate(folds, fit_path, len(alphas), judge)
         if validation.worst_fit is not None:
             validation.worst_fit.warn(self._names(), ConvergenceWarning)
         return validation

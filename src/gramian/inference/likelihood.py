@@ -22,7 +22,7 @@ from gramian.inference.result import Statistics, has_unit_dispersion, is_robust
 from gramian.losses import Gamma, Logistic, Loss, Poisson, Squared
 from gramian.penalty import no_penalty
 from gramian.solvers import Problem, Settings, Solution, Status, solve
-from gramian.solvers.objective import null_coef, target_totals
+from gramian.solvers.loss_sums import null_coef, target_totals
 
 
 def measure(

@@ -117,8 +117,7 @@ class Estimation:
                 prepare_path(data, self.loss, Settings())
             spread = statistics.spread(data)
         factor, lower, upper = (self.by_column[k] for k in ("penalty_factor", "lower", "upper"))
-        l1, l2 = alpha * ratio, alpha * (1 - ratio)
-        penalty = elastic_net(data.width, l1, l2, factor, lower, upper, spread)
+        penalty = elastic_net(data.width, alpha, ratio, factor, lower, upper, spread)
         return Problem(data, self.loss, penalty)
 
     @property

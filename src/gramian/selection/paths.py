@@ -120,9 +120,7 @@ def path(
             data = inputs.in_memory(block, y, weights, offset, fit_intercept)
             prepare_path(data, loss, settings)
             spread = statistics.spread(data) if standardize else None
-            penalty = elastic_net(
-                data.width, l1_ratio, 1 - l1_ratio, penalty_factor, lower, upper, spread
-            )
+            penalty = elastic_net(data.width, 1.0, l1_ratio, penalty_factor, lower, upper, spread)
             table = _walk(Problem(data, loss, penalty), alphas, eps, settings)
             explained = 1 - table.losses / (_null_loss(data, loss) or 1.0)
         except NonFiniteError:

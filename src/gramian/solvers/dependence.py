@@ -7,9 +7,9 @@ import scipy
 
 from gramian.arrays import Floats, Indices
 from gramian.data.dense import Dense
-from gramian.data.source import InMemory, Source
+from gramian.data.source import InMemory
 from gramian.solvers.factor import Factor
-from gramian.solvers.factorise import factorise
+from gramian.solvers.factorise import factorise_columns
 from gramian.solvers.problem import PathSolver, Problem, Settings
 from gramian.solvers.solution import Solution
 
@@ -26,7 +26,7 @@ def without_dependence(
 ) -> Iterator[Solution]:
     """Solve on a basis of the free columns, then spread the result to its minimum norm."""
     data, free = problem.data, np.flatnonzero(problem.penalty.free)
-    factor = _factor(data, free)
+    factor = factorise_columns(data, free, _is_sound)
     if _is_sound(factor):
         for solution in solve(problem, strengths, settings, start):
             yield solution._replace(rank=factor.rank)
@@ -54,16 +54,6 @@ def without_dependence(
 
 def _is_sound(factor: Factor) -> bool:
     return not len(factor.involved()) and factor.condition <= _ILL_CONDITIONED
-
-
-def _factor(data: Source, columns: Indices) -> Factor:
-    """A factor of these columns. A sample's will do if it shows nothing wrong."""
-    count = max(2000, 20 * len(columns))
-    if data.n_rows > 4 * count:
-        factor = factorise(data.sample(count).in_memory().take(columns))
-        if _is_sound(factor):
-            return factor
-    return factorise(data.take(columns))
 
 
 def _orthogonalised(

@@ -1,10 +1,11 @@
 """Factor a design by the cheapest method that is accurate for it: Cholesky, then QR, then SVD."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from gramian.arrays import EPSILON, Floats
+from gramian.arrays import EPSILON, Floats, Indices
 from gramian.data import statistics
 from gramian.data.source import Rows, Source
 from gramian.errors import NonFiniteError
@@ -35,6 +36,21 @@ def factorise(data: Source, ridge: Floats | None = None, method: str = "cholesky
     if ridge is not None:
         root = statistics.triangle(np.vstack([root, np.diag(np.sqrt(ridge))]))
     return _drop_traces(from_triangle(root, noise, method == "svd"), noise)
+
+
+def factorise_columns(
+    data: Source,
+    columns: Indices,
+    suffices: Callable[[Factor], bool],
+    prepare: Callable[[Source], Source] = lambda rows: rows,
+) -> Factor:
+    """A factor of some columns of `prepare(data)`, from a mere sample if that `suffices`."""
+    count = max(2000, 20 * len(columns))
+    if data.n_rows > 4 * count:
+        factor = factorise(prepare(data.sample(count).in_memory()).take(columns))
+        if suffices(factor):
+            return factor
+    return factorise(prepare(data).take(columns))
 
 
 @kernel

@@ -15,7 +15,7 @@ from gramian.data import statistics
 from gramian.data.source import Rows, Source
 from gramian.losses import Logistic
 from gramian.solvers.dependence import without_dependence
-from gramian.solvers.objective import curvatures
+from gramian.solvers.loss_sums import curvatures
 from gramian.solvers.problem import Problem, Settings
 from gramian.solvers.solution import Solution, Status
 

@@ -11,7 +11,8 @@ from gramian.data.source import Rows, Source
 from gramian.losses import Loss
 from gramian.penalty import Penalty
 from gramian.solvers.active_set import ActiveSet
-from gramian.solvers.objective import Point, Step, curvatures
+from gramian.solvers.loss_sums import curvatures
+from gramian.solvers.objective import Point, Step
 from gramian.solvers.roots import solve_upper, stable_root
 
 

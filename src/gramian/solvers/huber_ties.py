@@ -9,12 +9,12 @@ from functools import partial
 import numpy as np
 import scipy
 
-from gramian.arrays import Array, Floats, Indices
-from gramian.data.source import Rows, Source
+from gramian.arrays import Array, Floats
+from gramian.data.source import Rows
 from gramian.losses import Huber
 from gramian.solvers.factor import Factor
-from gramian.solvers.factorise import factorise
-from gramian.solvers.objective import mean_loss
+from gramian.solvers.factorise import factorise_columns
+from gramian.solvers.loss_sums import mean_loss
 from gramian.solvers.problem import LARGEST_MATRIX, Problem
 from gramian.solvers.solution import Solution, Status
 
@@ -31,8 +31,9 @@ def central(problem: Problem, solution: Solution) -> Solution:
     if solution.status is not Status.CONVERGED or not 1 < len(free) <= most:
         return solution
     coef, edge = data.centre(solution.coef), _EDGE * loss.threshold
-    factor = _inside(data, free, coef, edge)
-    if not len(factor.involved()):
+    inside = partial(_is_inside, coef, edge)
+    factor = factorise_columns(data, free, _has_full_rank, lambda rows: rows.reweighted(inside))
+    if _has_full_rank(factor):
         return solution
     null, lengths = factor.null_space()
     directions = np.zeros((data.width, len(null)))
@@ -53,14 +54,8 @@ def central(problem: Problem, solution: Solution) -> Solution:
     return solution._replace(coef=data.uncentre(coef + change))
 
 
-def _inside(data: Source, columns: Indices, coef: Floats, edge: float) -> Factor:
-    """A factor of the rows within the edge. A sample's will do if it has full rank."""
-    weigh, count = partial(_is_inside, coef, edge), max(2000, 20 * len(columns))
-    if data.n_rows > 4 * count:
-        factor = factorise(data.sample(count).reweighted(weigh).take(columns))
-        if not len(factor.involved()):
-            return factor
-    return factorise(data.reweighted(weigh).take(columns))
+def _has_full_rank(factor: Factor) -> bool:
+    return not len(factor.involved())
 
 
 def _is_inside(coef: Floats, edge: float, rows: Rows) -> Array:

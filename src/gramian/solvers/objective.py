@@ -12,6 +12,7 @@ from gramian.data.source import Rows, Source
 from gramian.data.statistics import require_finite
 from gramian.losses import Loss, Squared
 from gramian.penalty import Penalty
+from gramian.solvers.loss_sums import constant_loss, null_coef, total_gradient
 from gramian.solvers.problem import PERFECT_FIT, Problem
 from gramian.solvers.solution import Solution, Status
 
@@ -63,7 +64,7 @@ class Objective:
 
     @cached_property
     def null_loss(self) -> float:
-        total = partial(_constant_loss, self.loss, self.null.reshape(self.shape)[0])
+        total = partial(constant_loss, self.loss, self.null.reshape(self.shape)[0])
         return self.sample.sum(total, 5, 1) / self.sample.total_weight
 
     @cached_property
@@ -77,7 +78,7 @@ class Objective:
         for rider in self.riders:
             data.anticipate(partial(rider, coef.reshape(self.shape)))
         total, gradient = data.sum(
-            partial(_gradient, self.loss, coef.reshape(self.shape)),
+            partial(total_gradient, self.loss, coef.reshape(self.shape)),
             data.X.cost_for(classes),
             len(coef),
         )
@@ -167,46 +168,3 @@ def balanced(flat: Floats, loss: Loss) -> Floats:
         return flat
     shaped = flat.reshape(-1, *loss.shape)
     return (shaped - (shaped @ np.full(loss.shape, 1 / loss.shape[0]))[:, None]).reshape(-1)
-
-
-def _gradient(loss: Loss, coef: Floats, rows: Rows) -> tuple[float, Floats]:
-    return rows.X.gradient(loss, coef, rows.y, rows.weights, rows.offset)
-
-
-def mean_loss(data: Source, loss: Loss, coef: Floats) -> float:
-    return data.sum(partial(_total_loss, loss, coef), size=1) / data.total_weight
-
-
-def _total_loss(loss: Loss, coef: Floats, rows: Rows) -> float:
-    return loss.evaluate(rows.y, rows.eta(coef), rows.weights)[0]
-
-
-def curvatures(loss: Loss, coef: Floats, rows: Rows) -> Floats:
-    return loss.evaluate(rows.y, rows.eta(coef), rows.weights)[2]
-
-
-def null_coef(data: Source, loss: Loss) -> Floats:
-    """Flat coefficients that predict the mean with the intercept alone."""
-    coef = np.zeros((data.width, *loss.shape))
-    if data.X.constant:
-        targets, offsets = data.sum(partial(target_totals, loss), 2, 1)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            links = np.array([loss.link(total / data.total_weight) for total in (targets, offsets)])
-        wanted, given = np.nan_to_num(links, posinf=20, neginf=-20)
-        coef[0] = wanted - given
-    return coef.reshape(-1)
-
-
-def target_totals(loss: Loss, rows: Rows) -> tuple[Floats, Floats]:
-    """The weighted sums of the targets, and of what the offset alone predicts."""
-    with np.errstate(over="ignore"):
-        if rows.offset is None:
-            offsets = rows.weights.sum() * loss.mean(np.zeros(loss.shape))
-        else:
-            offsets = rows.weights @ loss.mean(rows.offset)
-    return loss.target_sum(rows.y, rows.weights), offsets
-
-
-def _constant_loss(loss: Loss, intercept: Floats, rows: Rows) -> float:
-    eta = np.full((len(rows.y), *loss.shape), intercept)
-    return loss.evaluate(rows.y, eta if rows.offset is None else eta + rows.offset, rows.weights)[0]

@@ -11,7 +11,7 @@ from gramian.data.statistics import Moments, column_sums
 from gramian.losses import Loss, Squared
 from gramian.runtime.compiler import kernel
 from gramian.solvers.gap import LEAST_CURVATURE
-from gramian.solvers.objective import curvatures
+from gramian.solvers.loss_sums import curvatures
 
 # Any less of a column's sum of squares is lost in the rounding of its gradient.
 _LEAST_TYPICAL = 1e-14

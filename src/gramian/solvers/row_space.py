@@ -43,7 +43,7 @@ class RowSpace:
         self.reduced = Problem(
             InMemory(design, data.y, data.weights, data.offset, meter=data.meter),
             problem.loss,
-            elastic_net(design.width, l2=1.0, factor=factor),
+            elastic_net(design.width, 1.0, factor=factor),
         )
 
     def restore(self, solution: Solution) -> Solution:

@@ -11,7 +11,7 @@ from gramian.data.statistics import require_finite
 from gramian.errors import NonFiniteError
 from gramian.losses import Squared
 from gramian.losses.margin import SquaredHinge, SquaredInsensitive
-from gramian.solvers.objective import mean_loss
+from gramian.solvers.loss_sums import mean_loss
 from gramian.solvers.problem import Problem
 from gramian.solvers.solution import Solution, Status
 from gramian.solvers.stochastic_finish import finish

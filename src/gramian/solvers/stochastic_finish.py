@@ -13,7 +13,8 @@ from gramian.losses.margin import Hinge, Insensitive
 from gramian.solvers.choose import solve
 from gramian.solvers.dual_ascent import dual_ascent
 from gramian.solvers.gap import LEAST_CURVATURE
-from gramian.solvers.objective import Objective, mean_loss
+from gramian.solvers.loss_sums import mean_loss
+from gramian.solvers.objective import Objective
 from gramian.solvers.problem import Problem, Settings
 from gramian.solvers.solution import Solution, Status
 

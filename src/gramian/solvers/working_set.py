@@ -15,7 +15,7 @@ from gramian.data.statistics import require_finite
 from gramian.losses import Loss
 from gramian.penalty import Penalty
 from gramian.runtime.compiler import kernel
-from gramian.solvers.objective import null_coef
+from gramian.solvers.loss_sums import null_coef
 from gramian.solvers.problem import PathSolver, Problem, Settings
 from gramian.solvers.solution import Solution, Status
 
