@@ -1,12 +1,14 @@
 import subprocess
 import sys
 
+import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sklearn.metrics import mean_tweedie_deviance
 
+from gramian import TweedieRegressor
 from gramian.losses import Gamma, Huber, Logistic, Poisson, Softmax, Squared, Tweedie, tweedie
 from gramian.runtime import elementary
 
@@ -49,6 +51,24 @@ def test_the_softmax_hessian_is_its_curvature_on_each_coefficient():
 def test_the_loss_is_half_the_deviance(power):
     total = tweedie(power).evaluate(yc + 1.0, Z[:, 0].copy(), np.ones(60))[0]
     assert total / 30 == pytest.approx(mean_tweedie_deviance(yc + 1, np.exp(Z[:, 0]), power=power))
+
+
+@pytest.mark.parametrize("power", [-1, 1, 1.001, 1.5, 2, 3])
+@pytest.mark.parametrize("miss", [-0.5, -0.021, -1e-7, 1e-7, 1e-4, 0.019, 3])
+def test_a_deviance_keeps_its_digits_near_a_perfect_fit(power, miss):
+    with mpmath.workdps(40):
+        exact = mpmath.quad(lambda mean: (mean - 1) / mean**power, [1, mpmath.exp(miss)])
+    total = tweedie(power).evaluate(np.ones(1), np.array([miss], float), np.ones(1))[0]
+    assert_allclose(total, float(exact), rtol=1e-11)
+
+
+@pytest.mark.parametrize("power", [1, 1.2, 1.8, 2])
+def test_a_saturated_fit_converges(power):
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        X, target = rng.normal(size=(6, 5)), rng.gamma(2, 10 ** rng.uniform(-3, 5), 6)
+        model = TweedieRegressor(power=power, alpha=0).fit(X, target)
+        assert_allclose(model.predict(X), target, rtol=1e-9)
 
 
 def test_log_loss_keeps_its_digits_in_the_tails():

@@ -7,7 +7,7 @@ import numpy as np
 
 from gramian.arrays import Array, Floats
 from gramian.losses.base import Loss, require
-from gramian.runtime.elementary import exp, log
+from gramian.runtime.elementary import above_tangent, exp, log
 
 _SIGNED = "For a signed response, use least squares."
 
@@ -29,8 +29,9 @@ class Poisson(LogLink):
         # Relative to y, so that large counts do not cancel.
         unit = y if y > 0 else 1.0
         excess = eta - log(unit)
-        mean = unit * exp(excess)
-        return mean - y - y * excess, mean - y, mean
+        ratio = exp(excess)
+        mean = unit * ratio
+        return y * above_tangent(excess, ratio) if y > 0 else mean, mean - y, mean
 
     def check(self, y: Array) -> None:
         require(y >= 0, y, "A Poisson fit needs y >= 0", _SIGNED)
@@ -43,7 +44,7 @@ class Gamma(LogLink):
     def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
         shortfall = log(y) - eta
         ratio = exp(shortfall)
-        return ratio - 1 - shortfall, 1 - ratio, ratio
+        return above_tangent(shortfall, ratio), 1 - ratio, ratio
 
     def check(self, y: Array) -> None:
         require(y > 0, y, "A Gamma fit needs y > 0", "With zeros, use Tweedie with power 1.5.")
@@ -57,11 +58,14 @@ class Tweedie(LogLink):
 
     def pointwise(self, y: float, eta: float) -> tuple[float, float, float]:
         low, high = 1 - self.power, 2 - self.power
-        pull, push = y * exp(low * eta), exp(high * eta)
-        best = exp(high * log(y)) / (low * high) if y > 0 else 0.0
+        level = log(y if y > 0 else 1.0)
+        scale, down, up = exp(high * level), low * (eta - level), high * (eta - level)
+        falling, rising = exp(down), exp(up)
+        pull, push = (scale if y > 0 else y) * falling, scale * rising
+        misfit = above_tangent(up, rising) / high - above_tangent(down, falling) / low
         # For powers outside 1 to 2 the loss is not convex: keep Newton's steps downhill.
         curvature = max(high * push - low * pull, 1e-3 * min(abs(high), 1.0) * push)
-        return best - pull / low + push / high, push - pull, curvature
+        return scale * misfit if y > 0 else push / high - pull / low, push - pull, curvature
 
     def check(self, y: Array) -> None:
         if self.power > 2:

@@ -48,3 +48,10 @@ def log1p(x: float) -> float:
     """log(1 + x), with the part of a small x that the sum rounds away put back."""
     total = 1 + x
     return log(total) + (x - (total - 1)) / total
+
+
+@inlined
+def above_tangent(x: float, exp_x: float) -> float:
+    """exp(x) - 1 - x, given exp(x). Near zero those terms would cancel."""
+    series = x * x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120 + x * (1 / 720 + x / 5040)))))
+    return series if abs(x) < 0.02 else exp_x - 1 - x
