@@ -57,8 +57,8 @@ class Estimation:
         self.has_path = self.data.width > 1 and (factors is None or bool(factors.any()))
 
     def threads(self) -> AbstractContextManager[None]:
-        # Inference decomposes small designs in full, for which BLAS would wake its threads.
-        return use_threads(self.options.n_jobs, self.data.size * min(self.data.width, 10))
+        size = np.inf if self.data.streams else self.data.X.fit_size
+        return use_threads(self.options.n_jobs, size)
 
     def run(self) -> Estimate:
         if not self.options.chooses_alpha:

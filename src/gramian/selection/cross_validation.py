@@ -25,6 +25,8 @@ type Judge = Callable[[Fold, list[Solution]], Floats]
 # Judge fits a few at a time, so that a path over millions of columns is never held whole.
 _VALUES_AT_ONCE = 4_000_000
 _MOST_CANCELLED = 1e8
+# Fits on fewer values spend their time in Python, where threads only wait for each other.
+_PARALLEL = 80_000
 
 
 class Validation:
@@ -81,9 +83,11 @@ def cross_validate(folds: list[Fold], fit_path: FitPath, count: int, judge: Judg
         assert trouble is not None
         return np.concatenate(errors), trouble
 
+    first = folds[0].train
+    parallel = (first.size if first.gram is None else first.width**2) >= _PARALLEL
     with progress("Cross-validating") as bar:
         bar.expect(len(folds) * count)
-        errors, troubles = zip(*each(run, folds), strict=True)
+        errors, troubles = zip(*(each if parallel else map)(run, folds), strict=True)
     return Validation.of(folds, np.array(errors), troubles)
 
 
