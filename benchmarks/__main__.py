@@ -2,10 +2,8 @@
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +12,7 @@ import numpy as np
 
 from benchmarks import beyond_memory, gpu, streaming, whole_process
 from benchmarks.datasets import VARIANTS, Maker
+from benchmarks.processes import Runners
 from benchmarks.runner import OURS, WORKLOADS, save_task
 
 # Races with a method of their own. They take no variants.
@@ -27,20 +26,8 @@ SCENARIOS = {
 }
 
 
-def _run(folder: Path, workload: str, name: str, budget: float) -> dict[str, Any]:
-    # A peer with conflicting requirements can have its own interpreter, such as ADELIE_PYTHON.
-    python = os.environ.get(f"{name.split()[0].upper()}_PYTHON", sys.executable)
-    command = [python, "-m", "benchmarks.runner", str(folder), workload, name, str(budget)]
-    try:
-        done = subprocess.run(command, capture_output=True, text=True, timeout=30 + 13 * budget)
-    except subprocess.TimeoutExpired:
-        return {"problem": "timed out"}
-    if done.returncode:
-        return {"problem": "failed: " + (done.stderr.strip().splitlines() or ["killed"])[-1][:90]}
-    return json.loads((folder / "result.json").read_text())
-
-
-def race(workload: str, variant: str | None, peers: list[str]) -> None:
+def race(runners: Runners, variant: str | None, peers: list[str]) -> None:
+    workload = runners.workload
     print(f"\n{workload}{f' ({variant})' if variant else ''}", flush=True)
     try:
         task = WORKLOADS[workload].make(Maker(variant))
@@ -55,7 +42,7 @@ def race(workload: str, variant: str | None, peers: list[str]) -> None:
         del task
         for contender in (OURS, *peers):
             (folder / "best.json").write_text(json.dumps(None if best is None else best.tolist()))
-            result = results[contender] = _run(folder, workload, contender, 1.5 * fastest)
+            result = results[contender] = runners.run(contender, folder, 1.5 * fastest)
             if "objectives" in result:
                 values = np.array(result["objectives"])
                 if best is None:
@@ -107,14 +94,15 @@ def main() -> None:
     for workload in arguments.workloads or names:
         if workload in SCENARIOS:
             SCENARIOS[workload]()
-            continue
-        for variant in arguments.variant:
-            if workload in whole_process.COMMANDS:
+        elif workload in whole_process.COMMANDS:
+            for variant in arguments.variant:
                 whole_process.race(workload, variant)
-                continue
+        else:
             wanted = arguments.peers or [""]
             peers = [name for name in WORKLOADS[workload].peers if any(w in name for w in wanted)]
-            race(workload, variant, peers[: arguments.first])
+            with closing(Runners(workload)) as runners:
+                for variant in arguments.variant:
+                    race(runners, variant, peers[: arguments.first])
 
 
 if __name__ == "__main__":

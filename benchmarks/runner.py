@@ -1,6 +1,10 @@
-"""Runs one contender, in a process of its own: `runner FOLDER WORKLOAD CONTENDER BUDGET`."""
+"""Runs one contender, in a process of its own: `runner WORKLOAD CONTENDER`.
+
+Each line of its input names the folder of a task, and a budget in seconds.
+"""
 
 import ctypes
+import gc
 import json
 import re
 import sys
@@ -16,7 +20,7 @@ from scipy import sparse
 from benchmarks import features, formulas, workloads
 from benchmarks.task import Answer, Contender, Task, objectives
 
-OURS = "gramian"
+OURS, DONE = "gramian", "The result is written."
 WORKLOADS = workloads.WORKLOADS | features.WORKLOADS | formulas.WORKLOADS
 
 
@@ -88,7 +92,7 @@ def measure(contender: Contender, task: Task, limit: Any, budget: float) -> dict
     return {"seconds": seconds, "memory": memory, "tol": tol, "objectives": values.tolist()}
 
 
-def main(folder: Path, workload: str, name: str, budget: float) -> None:
+def run(folder: Path, workload: str, name: str, budget: float) -> None:
     warnings.simplefilter("ignore")
     race, best = WORKLOADS[workload], json.loads((folder / "best.json").read_text())
     try:
@@ -101,4 +105,7 @@ def main(folder: Path, workload: str, name: str, budget: float) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2], sys.argv[3], float(sys.argv[4]))
+    for folder, budget in map(json.loads, sys.stdin):
+        run(Path(folder), sys.argv[1], sys.argv[2], budget)
+        gc.collect()  # The next contender may need the memory.
+        print(DONE, flush=True)
