@@ -142,7 +142,7 @@ def _screen(
     if isinstance(problem.loss, Pinball):
         return quantile_regression(problem, strengths, settings, start)
     # A working set needs about this many passes, where a Gram matrix would serve the whole path.
-    passes = min(10 * len(strengths), 100) if problem.is_least_squares else 5
+    passes = min(6 * len(strengths), 100) if problem.is_least_squares else 5
     if problem.penalty.l1.any() and not _prefers_hessian(problem, passes):
         return working_set(_iterate, problem, strengths, settings, start)
     return _iterate(problem, strengths, settings, start)

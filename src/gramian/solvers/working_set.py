@@ -99,6 +99,9 @@ def _choose(problem: Problem, kept: Array, outlook: Floats, strength: float) -> 
     if len(candidates) > most:
         candidates = candidates[np.argpartition(-outlook[candidates], most)[:most]]
     kept[candidates] = True
+    # Half of a tall X would soon be outgrown. The whole needs no copy, and no pass to check it.
+    if problem.is_least_squares and len(kept) <= min(2 * kept.sum(), problem.data.n_rows):
+        kept[:] = True
     return np.flatnonzero(kept)
 
 
