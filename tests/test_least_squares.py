@@ -154,6 +154,18 @@ def test_lasso_recovers_a_planted_support(shape, solver):
     assert abs(np.delete(pull, support)).max() < 0.3
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("alpha", [0.2, 1e-3])
+def test_a_lone_tall_lasso_takes_few_passes_whatever_its_support(order, alpha):
+    rng = np.random.default_rng(0)
+    X = np.array(rng.normal(size=(3000, 300)), order=order)
+    target = X[:, :20].sum(axis=1) + 3 * rng.normal(size=3000)
+    model = g.Lasso(alpha).fit(X, target)
+    expected = linear_model.Lasso(alpha, tol=1e-14).fit(X, target)
+    assert_allclose(coefficients(model), coefficients(expected), atol=1e-9)
+    assert model.solution_.passes < 4.5
+
+
 def test_lasso_with_duplicates_and_a_support_as_large_as_n():
     rng = np.random.default_rng(0)
     X = np.tile(correlated(rng, 25, 200), 3)
