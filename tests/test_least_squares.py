@@ -163,7 +163,7 @@ def test_a_lone_tall_lasso_takes_few_passes_whatever_its_support(order, alpha):
     model = g.Lasso(alpha).fit(X, target)
     expected = linear_model.Lasso(alpha, tol=1e-14).fit(X, target)
     assert_allclose(coefficients(model), coefficients(expected), atol=1e-9)
-    assert model.solution_.passes < 4.5
+    assert model.solution_.passes < 5  # One round on a third of the columns, then all of them.
 
 
 def test_lasso_with_duplicates_and_a_support_as_large_as_n():
