@@ -26,7 +26,7 @@ SCENARIOS = {
 }
 
 
-def race(runners: Runners, variant: str | None, peers: list[str]) -> None:
+def race(runners: Runners, variant: str | None, peers: list[str], rounds: int) -> None:
     workload = runners.workload
     print(f"\n{workload}{f' ({variant})' if variant else ''}", flush=True)
     try:
@@ -49,7 +49,19 @@ def race(runners: Runners, variant: str | None, peers: list[str]) -> None:
                     best = values
                 elif np.all(values <= best * (1 + (slack or 0))):
                     best, fastest = np.fmin(best, values), min(fastest, result["seconds"])
+        for contender in _leaders(results) * (rounds - 1):
+            first = results[contender]
+            again = runners.run(contender, folder, 1.5 * first["seconds"])
+            if "seconds" in again and again["tol"] == first["tol"]:
+                first["seconds"] = min(first["seconds"], again["seconds"])
     _report(results, best, WORKLOADS[workload].target if variant is None else 1, slack)
+
+
+def _leaders(results: dict[str, dict[str, Any]]) -> list[str]:
+    """gramian, and the accurate peers that noise could make the fastest."""
+    times = {name: r["seconds"] for name, r in results.items() if r.get("accurate")}
+    fastest = min((seconds for name, seconds in times.items() if name != OURS), default=0.0)
+    return [name for name, seconds in times.items() if name == OURS or seconds < 1.5 * fastest]
 
 
 def _report(
@@ -88,6 +100,12 @@ def main() -> None:
     )
     parser.add_argument("--peers", nargs="*", help="only peers whose names contain one of these")
     parser.add_argument("--first", type=int, help="only so many peers, the usually fastest ones")
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        default=1,
+        help="let the leaders take turns, and keep their best times",
+    )
     arguments = parser.parse_args()
     for unknown in set(arguments.workloads) - set(names):
         parser.error(f"no workload is named {unknown}")
@@ -102,7 +120,7 @@ def main() -> None:
             peers = [name for name in WORKLOADS[workload].peers if any(w in name for w in wanted)]
             with closing(Runners(workload)) as runners:
                 for variant in arguments.variant:
-                    race(runners, variant, peers[: arguments.first])
+                    race(runners, variant, peers[: arguments.first], arguments.rounds)
 
 
 if __name__ == "__main__":

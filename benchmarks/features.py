@@ -141,7 +141,9 @@ WORKLOADS = {
     "logistic-l1": base.WORKLOADS["logistic-sparse-l1"]._replace(
         make=lambda m: with_c(m.task("binomial", m.dense(50_000, 200), 20), 0.01, 1.0),
         target=1,
-        peers=base.sklearn_logistic("newton-cd-gram") | base.WORKLOADS["logistic-sparse-l1"].peers,
+        peers={"skglm": base.WORKLOADS["logistic-sparse-l1"].peers["skglm"]}
+        | base.sklearn_logistic("newton-cd-gram")
+        | base.WORKLOADS["logistic-sparse-l1"].peers,
     ),
     "logistic-cv": Workload(
         lambda m: m.task("binomial", m.dense(20_000, 100)),

@@ -89,7 +89,8 @@ def measure(contender: Contender, task: Task, limit: Any, budget: float) -> dict
         while time.perf_counter() < deadline or (len(times) < 3 and times[0] < 1):
             times.append(_timed(contender, task, tol)[0])
         seconds = min(times)
-    return {"seconds": seconds, "memory": memory, "tol": tol, "objectives": values.tolist()}
+    found = {"seconds": seconds, "memory": memory, "tol": tol, "accurate": accurate}
+    return found | {"objectives": values.tolist()}
 
 
 def run(folder: Path, workload: str, name: str, budget: float) -> None:
