@@ -116,7 +116,7 @@ def _aliases(
     factor = solution.factor
     if factor is None or len(factor.basis) + len(factor.dependent) != len(free):
         factor = factorise(data.take(free))
-    if not len(factor.involved()):
+    if factor.has_full_rank():
         return free[:0], centred, None
     centred = centred.copy()
     aliased, centred[free] = without_aliases(factor, centred[free])

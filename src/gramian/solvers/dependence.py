@@ -53,7 +53,7 @@ def without_dependence(
 
 
 def _is_sound(factor: Factor) -> bool:
-    return not len(factor.involved()) and factor.condition <= _ILL_CONDITIONED
+    return factor.has_full_rank() and factor.condition <= _ILL_CONDITIONED
 
 
 def _orthogonalised(

@@ -49,6 +49,10 @@ class Factor(NamedTuple):
         """The number of independent columns, not counting the intercept."""
         return len(self.basis) - self.has_intercept
 
+    def has_full_rank(self) -> bool:
+        """Whether no column depends on others. A model's lack of an intercept does not count."""
+        return not len(self.involved())
+
     def involved(self) -> Indices:
         """The columns, other than the intercept, that take part in a dependence."""
         if not len(self.dependent):

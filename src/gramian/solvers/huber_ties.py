@@ -32,8 +32,10 @@ def central(problem: Problem, solution: Solution) -> Solution:
         return solution
     coef, edge = data.centre(solution.coef), _EDGE * loss.threshold
     inside = partial(_is_inside, coef, edge)
-    factor = factorise_columns(data, free, _has_full_rank, lambda rows: rows.reweighted(inside))
-    if _has_full_rank(factor):
+    factor = factorise_columns(
+        data, free, Factor.has_full_rank, lambda rows: rows.reweighted(inside)
+    )
+    if factor.has_full_rank():
         return solution
     null, lengths = factor.null_space()
     directions = np.zeros((data.width, len(null)))
@@ -52,10 +54,6 @@ def central(problem: Problem, solution: Solution) -> Solution:
     if mean_loss(data, loss, coef + change) > (1 + 1e-10) * mean_loss(data, loss, coef):
         return solution
     return solution._replace(coef=data.uncentre(coef + change))
-
-
-def _has_full_rank(factor: Factor) -> bool:
-    return not len(factor.involved())
 
 
 def _is_inside(coef: Floats, edge: float, rows: Rows) -> Array:
