@@ -8,6 +8,7 @@ from scipy import sparse
 from gramian.data import statistics
 from gramian.data.coded import Coded
 from gramian.data.dense import Dense
+from gramian.data.entries import CACHED
 from gramian.data.inputs import as_block
 from gramian.data.interleave import interleave
 from gramian.data.source import Rows
@@ -68,6 +69,16 @@ def test_verbs(name, intercept, columns, rows):
     values, slopes, _ = row_terms("binomial", y, design @ coef + weights)
     total, gradient = block.gradient(Logistic(), coef, y, weights, weights)
     close(np.append(total, gradient), np.append(weights @ values, design.T @ (weights * slopes)))
+
+
+def test_sums_over_more_sparse_columns_than_the_cache_holds():
+    random = np.random.default_rng(2)
+    wide = sparse.random_array((50, CACHED + 1), density=2e-4, format="csr", rng=random)
+    design, block = sparse.hstack([np.ones((50, 1)), wide]), as_block(wide)
+    coef, weights, y = random.standard_normal(CACHED + 2), random.random(50), np.arange(50.0) % 2
+    slopes = weights * row_terms("binomial", y, design @ coef)[1]
+    assert_allclose(block.gradient(Logistic(), coef, y, weights, None)[1], slopes @ design)
+    assert_allclose(block.column_sums(weights), [weights @ design, weights @ design.power(2)])
 
 
 @pytest.mark.parametrize("shape", [(50, 3), (60_000, 11)])

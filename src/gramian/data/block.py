@@ -8,6 +8,7 @@ import numpy as np
 
 from gramian.arrays import Array, Floats, Indices, zeros
 from gramian.data import walks
+from gramian.data.entries import CACHED
 from gramian.losses import Loss
 
 
@@ -86,10 +87,10 @@ class Block(ABC):
 
     def column_sums(self, weights: Floats) -> tuple[Floats, Floats]:
         """design.T @ weights and (design**2).T @ weights, for a vector or a matrix."""
-        sums, squares = np.zeros((2, self.width, *weights.shape[1:]))
+        sums, squares = self._zero_pair(*weights.shape[1:])
         sums[0] = squares[0] = self.constant * weights.sum(axis=0)
         walks.column_sums(self.entries(), np.ascontiguousarray(weights), sums[1:], squares[1:])
-        return sums, squares
+        return np.ascontiguousarray(sums), np.ascontiguousarray(squares)
 
     def squares(self, weights: Floats) -> Floats:
         return self.column_sums(weights)[1]
@@ -106,9 +107,18 @@ class Block(ABC):
         if coef.ndim > 1:
             return self._gradient_in_two_steps(loss, coef, y, weights, offset)
         offset = zeros(self.n_rows) if offset is None else offset
-        return loss.specialise(walks.gradient)(
-            self.entries(), self.constant, loss.fields, coef, y, weights, offset
+        paired, out = self._zero_pair()
+        paired[:] = coef
+        total = loss.specialise(walks.gradient)(
+            self.entries(), self.constant, loss.fields, paired, y, weights, offset, out
         )
+        return total, np.ascontiguousarray(out)
+
+    def _zero_pair(self, *classes: int) -> tuple[Floats, Floats]:
+        """Two arrays by column. Where visits miss the cache they interleave, and share a miss."""
+        scattered = self.width > max(CACHED, 8 * self.row_size) and not classes
+        pair = np.zeros((2, self.width, *classes), order="F" if scattered else "C")
+        return pair[0], pair[1]
 
     def _gradient_in_two_steps(
         self, loss: Loss, coef: Floats, y: Floats, weights: Floats, offset: Floats | None

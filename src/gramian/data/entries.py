@@ -14,8 +14,8 @@ from gramian.arrays import Array, Floats
 from gramian.runtime.compiler import compiled_methods, inlined_loop
 from gramian.runtime.instructions import CACHE_LINE, prefetch
 
-# An array of more numbers than this outgrows a core's cache, and is fetched many entries ahead.
-_CACHED, _LEAD = 150_000, 192
+#: An array of more numbers than this outgrows a core's cache, and is fetched many entries ahead.
+CACHED, _LEAD = 150_000, 192
 
 
 @compiled_methods
@@ -68,7 +68,7 @@ class SparseEntries(NamedTuple):
                 prefetch(self.columns, self.columns.itemsize * position, near)
 
     def prefetch_column(self, position: int, array: Floats) -> None:
-        if array.size > _CACHED:
+        if array.size > CACHED:
             later = min(position + np.uintp(_LEAD), np.uintp(len(self.columns) - 1))
             prefetch(array, array.strides[0] * np.intp(self.columns[later]))
 
@@ -131,11 +131,12 @@ def row_dot(entries: Any, i: int, coef: Floats) -> float:
 
 
 @inlined_loop
-def add_row(entries: Any, i: int, scale: float, out: Floats) -> None:
-    """out += scale * X[i]."""
+def add_row(entries: Any, i: int, scale: float, out: Floats, cached: bool) -> None:
+    """out += scale * X[i]. Unless they are `cached`, later elements of `out` are fetched."""
     for position in entries.span(i):
         j, value = entries.entry(i, position)
-        entries.prefetch_column(position, out)
+        if not cached:
+            entries.prefetch_column(position, out)
         out[j] += scale * value
 
 
@@ -157,7 +158,9 @@ def dot_rows(entries: Any, start: int, stop: int, coef: Floats, out: Floats) -> 
 
 
 @inlined_loop
-def add_rows(entries: Any, start: int, stop: int, scales: Floats, out: Floats) -> None:
+def add_rows(
+    entries: Any, start: int, stop: int, scales: Floats, out: Floats, cached: bool
+) -> None:
     """out += X[start:stop].T @ scales, while fetching as many rows again."""
     rest = start + (stop - start) // 4 * 4 if entries.aligned() else start
     for i in range(start, rest, 4):
@@ -174,4 +177,4 @@ def add_rows(entries: Any, start: int, stop: int, scales: Floats, out: Floats) -
             )
     for i in range(rest, stop):
         entries.prefetch(i + stop - start)
-        add_row(entries, i, scales[i - start], out)
+        add_row(entries, i, scales[i - start], out, cached)

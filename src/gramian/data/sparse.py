@@ -60,7 +60,16 @@ class Sparse(Block):
         chosen = columns[1:] - 1
         places = np.full(self.width - 1, -1, np.int32)
         places[chosen] = np.arange(len(chosen))
-        return type(self)(_keep(self.given, places), self.shift[chosen], self.constant)
+        # Room for all entries saves a pass to count them. Pages that stay unused cost nothing.
+        room = 1 + int(self.given.starts[-1] - self.given.starts[0])
+        kept = SparseEntries(
+            np.zeros(self.n_rows + 1, np.uintp), np.empty(room, np.uint32), np.empty(room)
+        )
+        if len(chosen):
+            _keep(self.given, places, kept)
+        for array in kept[1:]:
+            array.resize(kept.starts[-1], refcheck=False)
+        return type(self)(kept, self.shift[chosen], self.constant)
 
     def centred(self) -> Self:
         shift = np.zeros(self.width - 1)
@@ -99,14 +108,9 @@ def _gather(entries: SparseEntries, rows: Indices) -> tuple[Array, Array, Floats
 
 
 @kernel
-def _keep(entries: SparseEntries, places: Array) -> tuple[Array, Array, Floats]:
+def _keep(entries: SparseEntries, places: Array, out: SparseEntries) -> None:
     """Move column j to places[j], or drop it where that is negative."""
-    size = 0
-    for position in range(entries.starts[0], entries.starts[-1]):
-        size += places[entries.columns[position]] >= 0
-    starts = np.zeros(len(entries.starts), np.uintp)
-    columns, values = np.empty(size + 1, np.uint32), np.empty(size + 1)
-    slot = np.uintp(0)
+    (starts, columns, values), slot = out, np.uintp(0)
     for i in range(len(starts) - 1):
         for position in entries.span(i):
             # Always write, and advance only to keep: a branch here is unpredictable.
@@ -114,7 +118,6 @@ def _keep(entries: SparseEntries, places: Array) -> tuple[Array, Array, Floats]:
             columns[slot] = places[j]
             slot += np.uintp(places[j] >= 0)
         starts[i + 1] = slot
-    return starts, columns[:size], values[:size]
 
 
 @kernel

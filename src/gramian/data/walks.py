@@ -38,7 +38,7 @@ def rmatvec(entries: Any, vector: Floats, out: Floats) -> None:
     for start in range(0, len(vector), _TILE):
         stop = min(start + _TILE, len(vector))
         if vector.ndim == 1:
-            add_rows(entries, start, stop, vector[start:stop], out)
+            add_rows(entries, start, stop, vector[start:stop], out, False)
         else:
             for i in range(start, stop):
                 for position in entries.span(i):
@@ -57,11 +57,11 @@ def column_sums(entries: Any, weights: Floats, sums: Floats, squares: Floats) ->
         for position in entries.span(i):
             j, value = entries.entry(i, position)
             entries.prefetch_column(position, sums)
-            entries.prefetch_column(position, squares)
             if weights.ndim == 1:
                 sums[j] += weights[i] * value
                 squares[j] += weights[i] * value * value
             else:
+                entries.prefetch_column(position, squares)
                 for k in range(weights.shape[1]):
                     sums[j, k] += weights[i, k] * value
                     squares[j, k] += weights[i, k] * value * value
@@ -85,9 +85,10 @@ def gradient(
     y: Floats,
     weights: Floats,
     offset: Floats,
-) -> tuple[float, Floats]:
+    out: Floats,
+) -> float:
     """matvec, loss and rmatvec a tile of rows at a time, so that X leaves memory only once."""
-    total, out = 0.0, np.zeros(len(coef))
+    total = 0.0
     eta, slopes, curvatures = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
     column_coef, column_out = coef[1:], out[1:]
     for start in range(0, len(y), _TILE):
@@ -97,10 +98,10 @@ def gradient(
         for k in range(len(offsets)):
             eta[k] += constant * coef[0] + offsets[k]
         total += evaluate_rows(loss, y[start:stop], eta, weights[start:stop], slopes, curvatures)
-        add_rows(entries, start, stop, slopes, column_out)
+        add_rows(entries, start, stop, slopes, column_out, True)
         for k in range(len(offsets)):
             out[0] += constant * slopes[k]
-    return total, out
+    return total
 
 
 @kernel
@@ -130,30 +131,37 @@ def gram(entries: Any, constant: float, width: int, weights: Floats, beside: Flo
 def scatter(entries: Any, out: Floats) -> None:
     """out[:, 1:] += X."""
     for i in range(len(out)):
-        add_row(entries, i, 1.0, out[i, 1:])
+        add_row(entries, i, 1.0, out[i, 1:], False)
 
 
-@kernel
 def transpose(
     entries: Any, constant: float, n_rows: int, width: int
 ) -> tuple[Array, Array, Floats]:
     """[constant, X] as compressed columns, by a counting sort."""
-    cursor = np.zeros(width + 1, np.uintp)
-    cursor[1] = n_rows
+    counts = np.zeros(width + 1, np.uintp)
+    counts[1] = n_rows
+    _count_by_column(entries, n_rows, counts[2:])
+    starts = counts.cumsum()
+    # NumPy asks for large pages, which Numba does not. Scattered writes need them.
+    rows, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1])
+    rows[:n_rows], values[:n_rows] = np.arange(n_rows), constant
+    _sort_by_column(entries, n_rows, starts[1:].copy(), rows, values)
+    return starts, rows, values
+
+
+@kernel
+def _count_by_column(entries: Any, n_rows: int, counts: Array) -> None:
     for i in range(n_rows):
         for position in entries.span(i):
             j, value = entries.entry(i, position)
-            cursor[j + np.uintp(2)] += np.uintp(value != 0)
-    for column in range(width):
-        cursor[column + 1] += cursor[column]
-    starts = cursor.copy()
-    rows, values = np.empty(cursor[width], np.uint32), np.empty(cursor[width])
+            counts[j] += np.uintp(value != 0)
+
+
+@kernel
+def _sort_by_column(entries: Any, n_rows: int, cursors: Array, rows: Array, values: Floats) -> None:
     for i in range(n_rows):
-        rows[i], values[i] = i, constant
         for position in entries.span(i):
             j, value = entries.entry(i, position)
             if value != 0:
-                slot = cursor[j + np.uintp(1)]
-                rows[slot], values[slot] = i, value
-                cursor[j + np.uintp(1)] = slot + np.uintp(1)
-    return starts, rows, values
+                rows[cursors[j]], values[cursors[j]] = i, value
+                cursors[j] += np.uintp(1)

@@ -18,6 +18,8 @@ from gramian.solvers.objective import Point, Step
 from gramian.solvers.row_curvatures import RowCurvatures
 
 _HISTORY = 5
+# From a gap of up to this many times the goal, three sweeps are often enough.
+_NEAR = 1000
 
 
 @compiled_methods
@@ -116,7 +118,8 @@ class CoordinateDescent(RowCurvatures):
                 break
             stop_if_abandoned()
             moving = everything[((coef != 0) | (np.abs(gradient) > penalty.l1))[self.first :]]
-            count = min(_HISTORY, self.limit - sweeps)
+            confirming = not sweeps and remainder < _NEAR * goal
+            count = min(3 if confirming else _HISTORY, self.limit - sweeps)
             gains = self._sweeps(count, moving, coef, base, penalty)
             gain, sweeps = gain + sum(gains), sweeps + count
             _gradient(self.columns, everything, base, gradient)
