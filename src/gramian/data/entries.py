@@ -16,6 +16,7 @@ from gramian.runtime.instructions import CACHE_LINE, prefetch
 
 #: An array of more numbers than this outgrows a core's cache, and is fetched many entries ahead.
 CACHED, _LEAD = 150_000, 192
+_ROWS_AHEAD = 16
 
 
 @compiled_methods
@@ -33,9 +34,7 @@ class DenseEntries(NamedTuple):
         pass
 
     def prefetch(self, i: int, near: bool = False) -> None:
-        row_bytes = self.values.strides[0]
-        for offset in range(i * row_bytes, (i + 1) * row_bytes, CACHE_LINE):
-            prefetch(self.values, offset, near)
+        _fetch_rows(self.values, i, 1, near)
 
     def prefetch_column(self, position: int, array: Floats) -> None:
         pass
@@ -111,6 +110,13 @@ class CodedEntries(NamedTuple):
 
 
 @inlined_loop
+def _fetch_rows(matrix: Array, first: int, count: int, near: bool) -> None:
+    row_bytes = matrix.strides[0]
+    for offset in range(first * row_bytes, (first + count) * row_bytes, CACHE_LINE):
+        prefetch(matrix, offset, near)
+
+
+@inlined_loop
 def join_halves(matrix: Floats) -> None:
     """Add the parts above and below the diagonal, and put their sum in both."""
     for top in range(0, len(matrix), 32):
@@ -131,27 +137,31 @@ def row_dot(entries: Any, i: int, coef: Floats) -> float:
 
 
 @inlined_loop
-def add_row(entries: Any, i: int, scale: float, out: Floats, cached: bool) -> None:
-    """out += scale * X[i]. Unless they are `cached`, later elements of `out` are fetched."""
+def add_row(entries: Any, i: int, scale: float, out: Floats, fetched: bool) -> None:
+    """out += scale * X[i]. Unless they are already `fetched`, ask for later elements of `out`."""
     for position in entries.span(i):
         j, value = entries.entry(i, position)
-        if not cached:
+        if not fetched:
             entries.prefetch_column(position, out)
         out[j] += scale * value
 
 
 @inlined_loop
 def dot_rows(entries: Any, start: int, stop: int, coef: Floats, out: Floats) -> None:
-    """out = X[start:stop] @ coef. Aligned rows go four at a time, and share each load."""
+    """out = X[start:stop] @ coef. Aligned rows go four at a time, and share each load.
+
+    It fetches half of some later rows, and `add_rows` the rest, so that memory is never idle.
+    """
     rest = start + (stop - start) // 4 * 4 if entries.aligned() else start
     for i in range(start, rest, 4):
+        k = i - start
+        _fetch_rows(entries.values, (start + i) // 2 + _ROWS_AHEAD, 2, False)
         a = b = c = d = 0.0
         for position in entries.span(i):
             a += entries.entry(i, position)[1] * coef[position]
             b += entries.entry(i + 1, position)[1] * coef[position]
             c += entries.entry(i + 2, position)[1] * coef[position]
             d += entries.entry(i + 3, position)[1] * coef[position]
-        k = i - start
         out[k], out[k + 1], out[k + 2], out[k + 3] = a, b, c, d
     for i in range(rest, stop):
         out[i - start] = row_dot(entries, i, coef)
@@ -159,15 +169,15 @@ def dot_rows(entries: Any, start: int, stop: int, coef: Floats, out: Floats) -> 
 
 @inlined_loop
 def add_rows(
-    entries: Any, start: int, stop: int, scales: Floats, out: Floats, cached: bool
+    entries: Any, start: int, stop: int, scales: Floats, out: Floats, after_dots: bool
 ) -> None:
-    """out += X[start:stop].T @ scales, while fetching as many rows again."""
+    """out += X[start:stop].T @ scales, while fetching what `dot_rows`, if it ran, did not."""
     rest = start + (stop - start) // 4 * 4 if entries.aligned() else start
     for i in range(start, rest, 4):
         k = i - start
+        first, count = ((i + stop) // 2, 2) if after_dots else (i, 4)
+        _fetch_rows(entries.values, first + _ROWS_AHEAD, count, False)
         a, b, c, d = scales[k], scales[k + 1], scales[k + 2], scales[k + 3]
-        for ahead in range(stop + k, stop + k + 4):
-            entries.prefetch(ahead)
         for position in entries.span(i):
             out[position] += (
                 a * entries.entry(i, position)[1]
@@ -176,5 +186,5 @@ def add_rows(
                 + d * entries.entry(i + 3, position)[1]
             )
     for i in range(rest, stop):
-        entries.prefetch(i + stop - start)
-        add_row(entries, i, scales[i - start], out, cached)
+        entries.prefetch(i + _ROWS_AHEAD)
+        add_row(entries, i, scales[i - start], out, after_dots)

@@ -91,8 +91,9 @@ def gradient(
     total = 0.0
     eta, slopes, curvatures = np.empty(_TILE), np.empty(_TILE), np.empty(_TILE)
     column_coef, column_out = coef[1:], out[1:]
-    for start in range(0, len(y), _TILE):
-        stop = min(start + _TILE, len(y))
+    tile = _TILE // 2 if entries.aligned() else _TILE  # Short bursts keep memory evenly busy.
+    for start in range(0, len(y), tile):
+        stop = min(start + tile, len(y))
         dot_rows(entries, start, stop, column_coef, eta)
         offsets = offset[start:stop]
         for k in range(len(offsets)):
