@@ -261,7 +261,7 @@ class InMemory(Source):
         return data
 
     def _rows(self, span: slice | None) -> Rows:
-        chosen: Any = span if self.index is None else self.index[span or slice(None)]
+        chosen: Any = span if self.index is None else _as_run(self.index[span or slice(None)])
         X = self.X if chosen is None else self.X.rows(chosen)
         return Rows(
             X,
@@ -269,6 +269,12 @@ class InMemory(Source):
             ones(X.n_rows) if self.weights is None else _part(self.weights, chosen),
             None if self.offset is None else _part(self.offset, chosen),
         )
+
+
+def _as_run(index: Indices) -> slice | Indices:
+    """A slice if the rows are consecutive, as a fold's often are: they then need no copy."""
+    consecutive = len(index) and index[-1] - index[0] == len(index) - 1
+    return slice(index[0], index[-1] + 1) if consecutive and (np.diff(index) == 1).all() else index
 
 
 def _part(values: Array, chosen: Any) -> Floats:
