@@ -24,12 +24,15 @@ _NEAR = 1000
 
 @compiled_methods
 class CentredColumns(NamedTuple):
-    """Tracks Hessian @ change. `state` holds each row's change in slope, and then their sum."""
+    """Tracks Hessian @ change.
+
+    `values`, and each row's change of eta in `state`, are scaled by the root of its curvature, so
+    that a sweep visits only one array by row. `state[-1]` is the change in the slopes' sum.
+    """
 
     starts: Array
     rows: Array
     values: Floats
-    curvatures: Floats
     means: Floats
     sums: Floats
     state: Floats
@@ -48,8 +51,7 @@ class CentredColumns(NamedTuple):
 
     def move(self, j: int, change: float) -> None:
         for position in range(self.starts[j], self.starts[j + 1]):
-            i = self.rows[position]
-            self.state[i] += change * self.values[position] * self.curvatures[i]
+            self.state[self.rows[position]] += change * self.values[position]
         self.state[-1] += change * self.sums[j]
 
 
@@ -96,10 +98,10 @@ class CoordinateDescent(RowCurvatures):
             state: Floats = np.zeros((len(by_class) + 1, data.n_rows))
             self.columns = ClassColumns(starts, rows, values, by_class, shares, state)
         else:
-            state = np.zeros(data.n_rows + 1)
-            self.columns = CentredColumns(
-                starts, rows, values, self.curvatures, self.moments.means, self.sums[0], state
-            )
+            scaled, state = np.empty(len(values)), np.zeros(data.n_rows + 1)
+            _scale(rows, values, np.sqrt(self.curvatures), scaled)
+            means = self.moments.means
+            self.columns = CentredColumns(starts, rows, scaled, means, self.sums[0], state)
         self.diagonal = self.moments.squares.reshape(-1).copy()
         # Centred columns leave a single intercept a problem of its own.
         self.first = 0 if loss.shape else 1
@@ -185,6 +187,12 @@ def _anderson(differences: Floats) -> Floats | None:
     products += 1e-14 * products.trace() * np.eye(len(products))
     weights = np.linalg.solve(products / products.trace(), np.ones(len(products)))
     return weights / weights.sum()
+
+
+@kernel
+def _scale(rows: Array, values: Floats, factors: Floats, out: Floats) -> None:
+    for position in range(len(out)):
+        out[position] = values[position] * factors[rows[position]]
 
 
 @kernel
