@@ -6,12 +6,14 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 from gramian.data import statistics
+from gramian.data.batches import Batches
 from gramian.data.coded import Coded
 from gramian.data.dense import Dense
 from gramian.data.entries import CACHED
 from gramian.data.inputs import as_block
 from gramian.data.interleave import interleave
-from gramian.data.source import Rows
+from gramian.data.partitioned import Batch, Partitioned
+from gramian.data.source import InMemory, Rows
 from gramian.losses import Logistic
 
 from support import STORAGES, row_terms
@@ -79,6 +81,18 @@ def test_sums_over_more_sparse_columns_than_the_cache_holds():
     slopes = weights * row_terms("binomial", y, design @ coef)[1]
     assert_allclose(block.gradient(Logistic(), coef, y, weights, None)[1], slopes @ design)
     assert_allclose(block.column_sums(weights), [weights @ design, weights @ design.power(2)])
+
+
+@pytest.mark.parametrize("name", BLOCKS)
+@pytest.mark.parametrize("streams", [False, True])
+def test_a_run_of_rows_has_its_own_spreads(name, streams):
+    data, run = InMemory(BLOCKS[name].unshifted(0.0), np.zeros(N)), np.arange(100, 900)
+    part = data.select(run).in_memory()
+    if streams:
+        labels = np.isin(np.arange(N), run).astype(int)
+        whole = Partitioned(Batches([Batch(data, labels)]), data, N, N)
+        part = whole.among(np.array([False, True]), run, len(run), len(run))
+    assert_allclose(statistics.spread(part)[1:], X[run].std(axis=0), rtol=1e-9)
 
 
 @pytest.mark.parametrize("shape", [(50, 3), (60_000, 11)])

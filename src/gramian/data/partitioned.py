@@ -147,7 +147,8 @@ def _like(model: Any, X: Any) -> Any:
     if isinstance(X, Coded):
         return Coded(_like(model.numbers, X.numbers), X.places, X.codes, X.width - 1)
     # A sparse column can be shifted only if every row stores it, so store its zeros too.
-    starts, columns, values = X.given
+    starts = X.given.starts
+    columns, values = (array[starts[0] : starts[-1]] for array in X.given[1:])
     shifted, everyone = np.flatnonzero(model.shift), np.arange(X.n_rows)
     owners = everyone.repeat(np.diff(starts.astype(np.intp)))
     places = (
